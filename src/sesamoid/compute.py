@@ -1,0 +1,86 @@
+"""Compiled kernels, and the threads that run them.
+
+Kernels release the interpreter lock and work on a range that they are handed. Threads are plain Python ones: unlike
+Numba's own they compile quickly, nest, and are safe inside a Dask worker. A kernel writes each output from one thread
+and never sums across ranges, so results do not depend on the number of threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, int, int], None]
+"""Called with a step's name, the parts of it that are done, and how many there are."""
+
+# Lets sums vectorise, and unlike full fast maths keeps infinities and NaNs meaningful.
+_FAST_MATHS = {"reassoc", "contract", "arcp", "nsz", "afn"}
+# More ranges than threads, so that uneven work still spreads.
+_RANGES_PER_THREAD = 4
+
+_local = threading.local()
+_threads: int | None = None
+
+
+def no_progress(step: str, done: int, total: int) -> None:
+    """Report nothing."""
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use and keep the machine code on disk."""
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATHS, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a small helper into each kernel that calls it."""
+    return cast(Function, numba.njit(inline="always", fastmath=_FAST_MATHS, error_model="numpy")(function))
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads from now on; None means every core that this process may use."""
+    global _threads
+    _threads = count
+
+
+def thread_count() -> int:
+    """Return how many threads the caller may use: one, if it already runs beside others."""
+    if getattr(_local, "in_pool", False):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, _threads or cores or 1)
+
+
+@cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Return this process's pool of `count` threads (a forked child inherits pools but not their threads)."""
+    return ThreadPoolExecutor(count, "sesamoid", initializer=lambda: setattr(_local, "in_pool", True))
+
+
+def each(
+    function: Callable[[Item], Result], items: Iterable[Item], *, progress: Progress = no_progress, step: str = ""
+) -> list[Result]:
+    """Return `function` of each item, in order, computed on all threads."""
+    items = list(items)
+    count = thread_count()
+    run = map if count == 1 or len(items) == 1 else _pool(count, os.getpid()).map
+    results: list[Result] = []
+    progress(step, 0, len(items))
+    for result in run(function, items):
+        results.append(result)
+        progress(step, len(results), len(items))
+    return results
+
+
+def split(function: Callable[..., None], length: int, *arguments: Any) -> None:
+    """Call `function(start, stop, *arguments)` on all threads, over ranges that together make `range(length)`."""
+    count = thread_count()
+    parts = 1 if count == 1 else min(length, count * _RANGES_PER_THREAD)
+    each(lambda part: function(length * part // parts, length * (part + 1) // parts, *arguments), range(parts))
