@@ -12,6 +12,29 @@ from sesamoid.compute import kernel
 from sesamoid.mrf.arguments import Array
 from sesamoid.mrf.maxflow import FREE, Graph, max_flow
 
+# Rounding alone breaks the triangle inequality by up to this much.
+_ROUNDING = 4
+
+
+@kernel
+def _overcharge(tail: Array, capacity: Array, excess: Array, flow: Array) -> None:
+    """Raise to zero the capacities that a broken triangle inequality made negative.
+
+    One end of such an edge must be overcharged for moving alone. It is the one with less to gain, so that the node
+    with the most to gain is charged exactly, and a move is found whenever changing one node would help.
+    """
+    gain = excess.copy()
+    for arc in range(len(tail)):
+        gain[tail[arc]] -= capacity[arc]
+    for edge in range(len(flow)):
+        p, q, lack = tail[2 * edge], tail[2 * edge + 1], -capacity[2 * edge + 1]
+        if lack > 0:
+            capacity[2 * edge + 1] = 0
+            if gain[q] > gain[p] or (gain[q] == gain[p] and q < p):
+                flow[edge] += lack
+                excess[p] -= lack
+                excess[q] += lack
+
 
 @kernel
 def run_moves(
@@ -45,17 +68,20 @@ def run_moves(
         for node in range(nodes):
             excess[node] = level[node] - offered[node]
         # Bring each balance into the range in which neither end is overcharged for moving alone.
+        metric = True
         for edge in range(edges):
             p, q = tail[2 * edge], tail[2 * edge + 1]
             high = held[2 * edge + 1] + np.int64(weights[edge] * distance[label, labels[q]])
             low = held[2 * edge] - np.int64(weights[edge] * distance[labels[p], label])
-            if low > high:  # no triangle inequality here: overcharge the end that is less keen to move
-                low = high = high if excess[p] > excess[q] else low
+            low = high if low - _ROUNDING <= high < low else low
+            metric &= low <= high
             value = min(max(flow[edge], low), high)
             excess[p] -= value - flow[edge]
             excess[q] += value - flow[edge]
             capacity[2 * edge], capacity[2 * edge + 1] = high - value, value - low
             flow[edge] = high
+        if not metric:
+            _overcharge(tail, capacity, excess, flow)
 
         max_flow(graph, capacity, excess, link)
 

@@ -40,7 +40,7 @@ def solve_pairwise(
     """Minimise the sum of `unary[p, x[p]]` over nodes and `weights[e] * distance[x[p], x[q]]` over edges, by Fast-PD.
 
     `unary` is (nodes, labels) and may hold plus infinity, `edges` is (edges, 2) and `distance` is (labels, labels).
-    If the distance is a metric, no expansion move improves the result; with any other the energy still never rises.
+    If the distance is a metric, no expansion move improves the result; with any other, no change of one label does.
     The search begins at label 0, or at `start`, the solution of a similar problem of the same shape. It cycles over
     the labels until nothing changes, or `max_cycles` times. Integer costs give an exact integer energy.
     """
