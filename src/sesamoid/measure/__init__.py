@@ -1,5 +1,8 @@
 """Numbers from label maps: agreement, volume, fat fraction and cartilage thickness."""
 
+from sesamoid.measure.cartilage import Thickness, cartilage_thickness
+from sesamoid.measure.muscle import measure_labels
 from sesamoid.measure.overlap import Overlap, compare, dice
+from sesamoid.measure.rows import Measurement
 
-__all__ = ["Overlap", "compare", "dice"]
+__all__ = ["Measurement", "Overlap", "Thickness", "cartilage_thickness", "compare", "dice", "measure_labels"]
