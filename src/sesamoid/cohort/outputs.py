@@ -1,0 +1,46 @@
+"""The files that one segmentation becomes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from sesamoid.cohort.records import Record
+from sesamoid.cohort.results import Results
+from sesamoid.io import write_image, write_labels, write_landmarks, write_surfaces
+
+if TYPE_CHECKING:
+    from sesamoid.model import Model, Segmentation
+
+VERSION = version("sesamoid")
+METHODS = ("landmarks", "atlas", "full")
+FORMATS = {"nifti": ".nii.gz", "slicer": ".seg.nrrd", "dicom-seg": ".dcm"}
+EXTRAS = ("landmarks", "probabilities", "meshes")
+
+
+def write_segmentation(found: Segmentation, model: Model, wanted: Record, draft: Results, format: str) -> Record:
+    """Write a case's mask, regions and wanted extras, and return its record. A failure that found nothing has none."""
+    case, folder = wanted.case, draft.folder
+    if found.status != "failed" or found.labels.data.any():
+        write_labels(found.labels, folder / f"{case}{FORMATS[format]}", source=wanted.scan_paths)
+        if found.regions:
+            write_labels(found.regions, draft.regions_path(case))
+        if "landmarks" in wanted.extras:
+            write_landmarks(found.landmarks, folder / "landmarks" / f"{case}.mrk.json")
+        if found.probabilities:
+            write_image(found.probabilities, folder / "probabilities" / f"{case}.nii.gz")
+        if "meshes" in wanted.extras:
+            write_surfaces(found.labels, folder / "meshes" / f"{case}_surfaces")
+    return replace(
+        wanted,
+        status=found.status,
+        confidence=round(float(found.confidence), 4),
+        message=found.message,
+        model=model.identity,
+        values=tuple(map(int, model.values)),
+        names=model.names,
+        region_names=found.regions.names if found.regions else {},
+        cut=tuple(map(int, found.cut)),
+        landmarks=found.landmarks,
+    )

@@ -1,0 +1,124 @@
+"""Writing into a user's folder without ever replacing what somebody else wrote there.
+
+A file is ours while it has the digest that we noted for it. Files are drafted in a hidden folder and noted before they
+are moved into place, so that after a kill at any moment every file of ours that exists is complete and has its note.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sesamoid.errors import OutputError
+from sesamoid.io.files import has_suffix, reading
+
+HIDDEN = ".sesamoid"
+Digests = Mapping[str, str]
+"""The digest of each file, by its path below the output folder."""
+
+
+def digest_of(*parts: object) -> str:
+    """Return a digest of values whose `repr` is stable."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def array_digest(array: ArrayLike) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_ours(folder: Path, name: str, digests: Digests) -> bool:
+    path = folder / name
+    return name in digests and path.is_file() and path.stat().st_size > 0 and file_digest(path) == digests[name]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path}: cannot be written ({error.strerror}). Free space or choose another.") from error
+
+
+@contextmanager
+def drafting(folder: Path, name: str) -> Iterator[Path]:
+    """Yield an empty hidden folder in which to lay files out as they will lie in `folder`."""
+    draft = folder / HIDDEN / "drafts" / name
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        with writing(folder):
+            draft.mkdir(parents=True)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish(folder: Path, draft: Path, old: Digests, note: Path, text: Callable[[Digests], str]) -> None:
+    """Put the drafted files in place of the `old` ones, and `text` of their digests in the file `note`.
+
+    A file that is not ours stays as it is, even if it was changed a moment ago.
+    """
+    with writing(folder):
+        files = sorted(path for path in draft.rglob("*") if path.is_file())
+        new = {path.relative_to(draft).as_posix(): file_digest(path) for path in files}
+        drafted_note = draft / ".note"
+        drafted_note.write_text(text(new), encoding="utf-8")  # a full disk shows here, before anything is removed
+        for name in old:
+            if is_ours(folder, name, old):
+                (folder / name).unlink()
+        note.parent.mkdir(exist_ok=True)
+        drafted_note.replace(note)
+        for name in new:
+            if not os.path.lexists(folder / name):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).replace(folder / name)
+
+
+@contextmanager
+def own_files(folder: Path, job: str, names: Iterable[str], inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a draft folder whose files then replace those of the last such `job` in `folder`.
+
+    Refuses at once if any of `names` is taken by a file that is not ours, or if an input would be replaced.
+    """
+    note = folder / HIDDEN / f"{job}.json"
+    old: Digests = {}
+    if note.is_file():
+        with reading(note):
+            old = json.loads(note.read_text(encoding="utf-8"))
+    old = {name: digest for name, digest in old.items() if is_below(name)}
+    protected = {path.resolve() for path in inputs}
+    for name in old:
+        if (folder / name).resolve() in protected:
+            raise OutputError(f"{folder / name}: is an input, and would be replaced. Choose another output folder.")
+    for name in names:
+        if os.path.lexists(folder / name) and not is_ours(folder, name, old):
+            raise OutputError(f"{folder / name}: is not Sesamoid's to replace. Move it, or choose another folder.")
+    with drafting(folder, f".{job}") as draft:
+        yield draft
+        publish(folder, draft, old, note, json.dumps)
+
+
+def is_below(name: str) -> bool:
+    """Return whether a noted path stays inside its folder, as it must before anything is removed on its word."""
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
+def require_replaceable(path: Path, *suffixes: str) -> None:
+    """Refuse, before any long work, to write one kind of file over another kind or where nothing can be written."""
+    if path.is_dir():
+        raise OutputError(f"{path}: is a folder. Give a file's name, such as {path / ('name' + suffixes[0])}.")
+    if path.exists() and (not has_suffix(path, *suffixes) or path.name.lower() in ("cases.csv", "labels.csv")):
+        raise OutputError(f"{path}: is a file of another kind, and would be lost. Choose another {suffixes[0]} name.")
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise OutputError(f"{path}: cannot be written, as {nearest} is not a writable folder. Choose another place.")

@@ -1,0 +1,26 @@
+"""Registering two files."""
+
+from pathlib import Path
+
+from sesamoid import registration
+from sesamoid.cohort.ownership import own_files
+from sesamoid.compute import Progress, no_progress
+from sesamoid.io import Scan, read_labels, write_field, write_image, write_labels
+from sesamoid.io.files import AnyPath
+
+
+def register(
+    fixed: AnyPath, moving: AnyPath, folder: AnyPath, *, labels: AnyPath | None = None, progress: Progress = no_progress
+) -> list[Path]:
+    """Write warped.nii.gz, field.nii.gz and, given the moving scan's `labels`, labels.nii.gz. Return the files."""
+    fixed_image, moving_image = (Scan("", (Path(path),)).read() for path in (fixed, moving))
+    moving_labels = read_labels(labels, like=moving_image.grid) if labels else None
+    names = ["warped.nii.gz", "field.nii.gz", *["labels.nii.gz"] * bool(labels)]
+    inputs = [Path(path) for path in (fixed, moving, labels) if path]
+    with own_files(Path(folder), "register", names, inputs) as draft:
+        transform = registration.register(fixed_image, moving_image, progress=progress).transform
+        write_image(transform.warp(moving_image), draft / "warped.nii.gz")
+        write_field(transform.displacement_mm(), fixed_image.grid, draft / "field.nii.gz")
+        if moving_labels:
+            write_labels(transform.warp(moving_labels), draft / "labels.nii.gz")
+    return [Path(folder, name) for name in names]
