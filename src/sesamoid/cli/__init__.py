@@ -1,1 +1,21 @@
-"""cli"""
+"""The `sesamoid` command: it parses, calls and prints. Commands import what they need only when they run."""
+
+import sys
+
+from sesamoid.cli.commands import app
+from sesamoid.cli.console import complain
+from sesamoid.errors import SesamoidError
+
+
+def main() -> None:
+    try:
+        app(prog_name="sesamoid")
+    except SesamoidError as error:
+        complain("error", str(error).splitlines(), most=None)
+        sys.exit(1)
+    except OSError as error:
+        complain("error", [f"{error.filename or 'a file'}: cannot be used ({error.strerror or error})."])
+        sys.exit(1)
+    except MemoryError:
+        complain("error", ["this computer's memory ran out. Close other programs, or use fewer --threads."])
+        sys.exit(1)
