@@ -25,6 +25,8 @@ Progress = Callable[[str, int, int], None]
 _FAST_MATHS = {"reassoc", "contract", "arcp", "nsz", "afn"}
 # More ranges than threads, so that uneven work still spreads.
 _RANGES_PER_THREAD = 4
+# Waking the threads costs about as much as touching this many elements.
+_WORTH_THREADS = 200_000
 
 _local = threading.local()
 _threads: int | None = None
@@ -79,8 +81,11 @@ def each(
     return results
 
 
-def split(function: Callable[..., None], length: int, *arguments: Any) -> None:
-    """Call `function(start, stop, *arguments)` on all threads, over ranges that together make `range(length)`."""
-    count = thread_count()
+def split(function: Callable[..., None], length: int, *arguments: Any, work: int = _WORTH_THREADS) -> None:
+    """Call `function(start, stop, *arguments)` on all threads, over ranges that together make `range(length)`.
+
+    `work` is about how many array elements the whole job touches: a small job stays on this thread.
+    """
+    count = thread_count() if work >= _WORTH_THREADS else 1
     parts = 1 if count == 1 else min(length, count * _RANGES_PER_THREAD)
     each(lambda part: function(length * part // parts, length * (part + 1) // parts, *arguments), range(parts))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -41,7 +42,7 @@ class Grid:
         shape, affine = tuple(int(size) for size in self.shape), np.array(self.affine, dtype=np.float64)
         if len(shape) != 3 or min(shape) < 1:
             raise InputError(f"a grid needs three positive sizes, got {shape}.")
-        if affine.shape != (4, 4) or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        if affine.shape != (4, 4) or not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-15:
             raise InputError(f"a grid needs a finite, invertible 4 x 4 affine, got {affine.tolist()}.")
         affine.flags.writeable = False
         object.__setattr__(self, "shape", shape)
@@ -56,7 +57,7 @@ class Grid:
     def size(self) -> int:
         return self.shape[0] * self.shape[1] * self.shape[2]
 
-    @property
+    @cached_property
     def spacing_mm(self) -> FloatArray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
@@ -64,7 +65,7 @@ class Grid:
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
 
-    @property
+    @cached_property
     def world_to_index(self) -> Matrix:
         return np.linalg.inv(self.affine)
 
@@ -99,8 +100,27 @@ class Grid:
         to_whole = affine_of(np.diag([part.step for part in ranges]), [part.start for part in ranges])
         return Grid(tuple(len(part) for part in ranges), self.affine @ to_whole)
 
+    def with_shape(self, shape: tuple[int, ...]) -> Grid:
+        """Return a grid over the same box with another number of voxels."""
+        step = np.divide(self.shape, shape)
+        return Grid(shape, self.affine @ affine_of(np.diag(step), (step - 1) / 2))
+
     def with_spacing(self, spacing_mm: ArrayLike) -> Grid:
         """Return a grid over the same box with about the given spacing."""
-        shape = np.maximum(np.rint(self.shape * self.spacing_mm / spacing_mm), 1)
-        step = self.shape / shape
-        return Grid(tuple(shape), self.affine @ affine_of(np.diag(step), (step - 1) / 2))
+        counts = self.shape * self.spacing_mm / spacing_mm
+        return self.with_shape(tuple(np.maximum(np.floor(counts + 0.51), 1)))  # halves round up despite float error
+
+    def coarsened(self, spacing_mm: float) -> Grid:
+        """Return a grid over the same box in which no axis is finer than about `spacing_mm`."""
+        return self.with_spacing(np.maximum(self.spacing_mm, spacing_mm))
+
+    def points_mm(self) -> Points:
+        """Return every voxel's centre, shaped (i, j, k, 3)."""
+        return self.to_world(np.moveaxis(np.indices(self.shape), 0, 3))
+
+    def box_around(self, points_mm: Points, margin_mm: float = 0.0) -> tuple[slice, ...]:
+        """Return the box of this grid that holds the points with a margin. It is never empty."""
+        indices, margin = self.to_index(points_mm).reshape(-1, 3), margin_mm / self.spacing_mm
+        low = np.clip(np.floor(indices.min(axis=0) - margin + 1e-3), 0, np.array(self.shape) - 1).astype(int)
+        high = np.clip(np.ceil(indices.max(axis=0) + margin - 1e-3) + 1, low + 1, self.shape).astype(int)
+        return tuple(map(slice, low, high))

@@ -14,11 +14,12 @@ _NO_FIELD = np.zeros((3, 0, 0, 0), np.float32)
 
 def as_volume(array: FloatArray) -> FloatArray:
     """Return an array in the one layout that kernels are compiled for."""
-    return np.require(array, np.float32, "CW")
+    array = np.ascontiguousarray(array, np.float32)
+    return array if array.flags.writeable else array.copy()
 
 
 @inline
-def _locate_row(matrix: FloatArray, field: FloatArray, i: int, j: int, positions: FloatArray) -> None:
+def locate_row(matrix: FloatArray, field: FloatArray, i: int, j: int, positions: FloatArray) -> None:
     """Fill `positions` (3, k) for one row of the output."""
     for axis in range(3):
         a, b, c = matrix[axis, 0], matrix[axis, 1], matrix[axis, 2]
@@ -31,7 +32,7 @@ def _locate_row(matrix: FloatArray, field: FloatArray, i: int, j: int, positions
 
 
 @kernel
-def _cells(positions: FloatArray, shape: tuple[int, int, int], cells: IntArray) -> tuple[int, int, int]:
+def find_cells(positions: FloatArray, shape: tuple[int, int, int], cells: IntArray) -> tuple[int, int, int]:
     """Find each position's first corner as a flat index, leave the fractions in its place, and return the strides."""
     cells[:] = 0
     for axis in range(3):
@@ -65,8 +66,8 @@ def _sample(start: int, stop: int, volume: FloatArray, matrix: FloatArray, field
     positions, cells = np.empty((3, out.shape[3]), np.float32), np.empty(out.shape[3], np.int64)
     for i in range(start, stop):
         for j in range(out.shape[2]):
-            _locate_row(matrix, field, i, j, positions)
-            strides = _cells(positions, volume.shape[1:], cells)
+            locate_row(matrix, field, i, j, positions)
+            strides = find_cells(positions, volume.shape[1:], cells)
             for channel in range(len(volume)):
                 _blend(flat[channel], cells, strides, positions, out[channel, i, j])
 
@@ -76,7 +77,7 @@ def _inside(start: int, stop: int, shape: FloatArray, matrix: FloatArray, field:
     positions = np.empty((3, out.shape[2]), np.float32)
     for i in range(start, stop):
         for j in range(out.shape[1]):
-            _locate_row(matrix, field, i, j, positions)
+            locate_row(matrix, field, i, j, positions)
             for axis in range(3):
                 end = shape[axis] - np.float32(0.5)
                 for k in range(out.shape[2]):
@@ -90,8 +91,8 @@ def _vote(start: int, stop: int, labels: IntArray, matrix: FloatArray, field: Fl
     values, weights = np.empty(8, labels.dtype), np.empty(8, np.float32)
     for i in range(start, stop):
         for j in range(out.shape[1]):
-            _locate_row(matrix, field, i, j, at)
-            di, dj, dk = _cells(at, labels.shape, cells)
+            locate_row(matrix, field, i, j, at)
+            di, dj, dk = find_cells(at, labels.shape, cells)
             for k in range(out.shape[2]):
                 mixed = False
                 for corner in range(8):
@@ -120,7 +121,7 @@ def _mapping(matrix: Matrix, field: FloatArray | None) -> tuple[FloatArray, Floa
 def sample(volume: FloatArray, shape: tuple[int, ...], matrix: Matrix, field: FloatArray | None = None) -> FloatArray:
     """Return every channel, interpolated linearly, shaped (channel, *shape)."""
     out = np.empty((len(volume), *shape), np.float32)
-    split(_sample, shape[0], as_volume(volume), *_mapping(matrix, field), out)
+    split(_sample, shape[0], as_volume(volume), *_mapping(matrix, field), out, work=out.size)
     return out
 
 
@@ -130,7 +131,7 @@ def sample_labels(
     """Return at each position the label with the largest share of the linear weights: smoother than the nearest."""
     compiled_type = np.uint16 if labels.dtype in (np.uint8, np.uint16) else np.int64
     out = np.empty(shape, compiled_type)
-    split(_vote, shape[0], np.require(labels, compiled_type, "CW"), *_mapping(matrix, field), out)
+    split(_vote, shape[0], np.require(labels, compiled_type, "CW"), *_mapping(matrix, field), out, work=out.size)
     return out.astype(labels.dtype, copy=False)
 
 
@@ -139,7 +140,7 @@ def inside(
 ) -> BoolArray:
     """Return where the output reads within a volume of `source_shape`."""
     out = np.ones(shape, np.bool_)
-    split(_inside, shape[0], np.array(source_shape, np.float32), *_mapping(matrix, field), out)
+    split(_inside, shape[0], np.array(source_shape, np.float32), *_mapping(matrix, field), out, work=out.size)
     return out
 
 
@@ -147,7 +148,7 @@ def sample_points(volume: FloatArray, indices: Points) -> FloatArray:
     """Return every channel at fractional `indices` (..., 3), shaped (channel, ...)."""
     volume, positions = as_volume(volume), np.array(indices.reshape(-1, 3).T, np.float32, order="C")
     cells, out = np.empty(positions.shape[1], np.int64), np.empty((len(volume), positions.shape[1]), np.float32)
-    strides = _cells(positions, volume.shape[1:], cells)
+    strides = find_cells(positions, volume.shape[1:], cells)
     for channel, values in zip(volume, out, strict=True):
         _blend(channel.reshape(-1), cells, strides, positions, values)
     return out.reshape(len(volume), *indices.shape[:-1])

@@ -1,0 +1,57 @@
+"""Maps fitted to pairs of points (points, 3)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sesamoid.geometry.grid import affine_of, apply
+from sesamoid.geometry.types import FloatArray, Matrix, Points
+
+
+def _centred(points: Points, weights: FloatArray) -> tuple[Points, Points]:
+    centre = np.average(points, axis=0, weights=weights)
+    return (points - centre) * np.sqrt(weights / weights.sum())[:, None], centre
+
+
+def _products(a: Points, b: Points) -> FloatArray:
+    """Return a'b, summed in one order however many threads the linear algebra library has."""
+    return np.asarray(np.einsum("ni,nj->ij", a, b))
+
+
+def fit_similarity(
+    source: Points, target: Points, weights: FloatArray | None = None, *, mirror: bool = False
+) -> Matrix:
+    """Return the least-squares turn, scale and shift (Umeyama 1991); with `mirror`, one that also reflects."""
+    weights = np.ones(len(source)) if weights is None else weights
+    (a, a_centre), (b, b_centre) = _centred(source, weights), _centred(target, weights)
+    left, strengths, right = np.linalg.svd(_products(b, a))
+    signs = np.array([1, 1, np.sign(np.linalg.det(left @ right)) * (-1 if mirror else 1)])
+    linear = left * signs @ right * max(strengths @ signs / max((a**2).sum(), 1e-12), 1e-3)
+    return affine_of(linear, b_centre - linear @ a_centre)
+
+
+def fit_affine(
+    source: Points, target: Points, weights: FloatArray | None = None, *, mirror: bool = False, stiffness: float = 1e-3
+) -> Matrix:
+    """Return the least-squares affine map, drawn towards the best similarity where the points say little."""
+    weights = np.ones(len(source)) if weights is None else weights
+    (a, a_centre), (b, b_centre) = _centred(source, weights), _centred(target, weights)
+    pull = stiffness * max((a**2).sum(), 1e-6)
+    similar = fit_similarity(source, target, weights, mirror=mirror)[:3, :3]
+    linear = (_products(b, a) + pull * similar) @ np.linalg.inv(_products(a, a) + pull * np.eye(3))
+    return affine_of(linear, b_centre - linear @ a_centre)
+
+
+def thin_plate(source: Points, target: Points, *, smoothing_mm: float = 0.0) -> Callable[[Points], Points]:
+    """Return the 3D thin plate spline (Bookstein 1989), which passes through the points unless it is smoothed."""
+
+    def bends(points: Points) -> FloatArray:
+        squares = (points**2).sum(axis=-1)[..., None] - 2 * points @ source.T + (source**2).sum(axis=1)
+        return np.asarray(-np.sqrt(np.maximum(squares, 0)))
+
+    count = len(source)
+    flat = np.c_[source - source.mean(axis=0), np.ones(count)]
+    system = np.block([[bends(source) + smoothing_mm * np.eye(count), flat], [flat.T, -1e-9 * np.eye(4)]])
+    solution = np.linalg.solve(system, np.r_[target - source, np.zeros((4, 3))])
+    rest = affine_of(np.eye(3) + solution[count:-1].T, solution[-1] - source.mean(axis=0) @ solution[count:-1])
+    return lambda points: bends(points) @ solution[:count] + apply(rest, points)

@@ -1,0 +1,178 @@
+"""Label probabilities that take the same memory for two labels as for two hundred."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sesamoid.compute import inline, kernel, split
+from sesamoid.geometry.sampling import as_volume, find_cells, locate_row
+from sesamoid.geometry.transform import Lookup
+from sesamoid.geometry.types import FloatArray, IntArray
+
+PLACES = 3
+"""Labels kept for each voxel. More than three rarely meet."""
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """Each voxel's likeliest label indices (uint16), best first, and their shares: both (PLACES, i, j, k)."""
+
+    labels: IntArray
+    shares: FloatArray
+
+    def __post_init__(self) -> None:
+        if self.labels.shape != self.shares.shape or self.labels.ndim != 4 or len(self.labels) != PLACES:
+            raise ValueError("votes need labels and shares of one shape")
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "Votes":
+        return cls(np.zeros((PLACES, *shape), np.uint16), np.zeros((PLACES, *shape), np.float32))
+
+    @property
+    def winners(self) -> IntArray:
+        return self.labels[0]
+
+    def share_of(self, label: int, box: tuple[slice, ...] = ()) -> FloatArray:
+        """Return one label's probability, within `box`."""
+        share = self.shares[0][box] * (self.labels[0][box] == label)
+        for labels, shares in zip(self.labels[1:], self.shares[1:], strict=True):
+            share += shares[box] * (labels[box] == label)
+        return share
+
+    def at(self, flat: IntArray) -> tuple[IntArray, FloatArray]:
+        """Return the labels and shares (PLACES, n) at flat voxel indices."""
+        return self.labels.reshape(PLACES, -1).take(flat, axis=1), self.shares.reshape(PLACES, -1).take(flat, axis=1)
+
+    def rival_at(self, flat: IntArray, label: int) -> tuple[IntArray, FloatArray]:
+        """Return the likeliest label but `label`, and its share, at flat voxel indices."""
+        places = flat + self.winners.size * (self.winners.take(flat) == label)
+        return self.labels.take(places), self.shares.take(places)
+
+    def extents(self, count: int, least: float) -> IntArray:
+        """Return the lowest and highest voxel (label, 2, 3) where each label's share is above `least`."""
+        extents = np.tile([[np.iinfo(np.int32).max], [-1]], (count, 1, 3))
+        _extend(self.labels, self.shares, least, extents)
+        return extents
+
+    def enter(self, label: int, flat: IntArray, shares: FloatArray) -> None:
+        """Give a label shares at flat voxel indices where it has none yet, dropping whichever label is then last."""
+        _enter(self.labels.reshape(PLACES, -1), self.shares.reshape(PLACES, -1), label, flat, as_volume(shares))
+
+    def through(self, lookup: Lookup) -> "Votes":
+        """Return the probabilities, interpolated linearly, on a lookup's fixed grid; background beyond this one's."""
+        out = Votes.empty(lookup.field.shape[1:])
+        arrays = self.labels, self.shares, as_volume(lookup.matrix), as_volume(lookup.field), out.labels, out.shares
+        split(_interpolate, out.labels.shape[1], *arrays, work=out.labels.size)
+        np.multiply(out.labels, lookup.inside(), out=out.labels)
+        return out
+
+
+@inline
+def _add(labels: IntArray, sums: FloatArray, count: int, label: int, weight: float) -> int:
+    """Add a vote to a list that holds `count` labels, and return its new length."""
+    place = 0
+    while place < count and labels[place] != label:
+        place += 1
+    if place == count:
+        labels[place], sums[place] = label, 0
+    sums[place] += weight
+    return max(count, place + 1)
+
+
+@inline
+def _keep_best(labels: IntArray, sums: FloatArray, count: int, at: int, out: IntArray, shares: FloatArray) -> None:
+    total = np.float32(1e-30)
+    for n in range(count):
+        total += sums[n]
+    for place in range(min(count, PLACES)):
+        best = 0
+        for n in range(1, count):
+            if sums[n] > sums[best]:
+                best = n
+        out[place, at], shares[place, at] = labels[best], sums[best] / total
+        sums[best] = -1
+
+
+@kernel
+def _tally(start: int, stop: int, ballots: IntArray, weights: FloatArray, out: IntArray, shares: FloatArray) -> None:
+    labels, sums = np.empty(len(ballots), np.uint16), np.empty(len(ballots), np.float32)
+    for at in range(start, stop):
+        count = 0
+        for voter in range(len(ballots)):
+            count = _add(labels, sums, count, ballots[voter, at], weights[voter, at])
+        _keep_best(labels, sums, count, at, out, shares)
+
+
+def tally(ballots: IntArray, weights: FloatArray) -> Votes:
+    """Return the result of a weighted vote among label maps (voter, i, j, k)."""
+    out, count = Votes.empty(ballots.shape[1:]), len(ballots)
+    flat = np.ascontiguousarray(ballots, np.uint16).reshape(count, -1), as_volume(weights).reshape(count, -1)
+    split(
+        _tally,
+        ballots[0].size,
+        *flat,
+        out.labels.reshape(PLACES, -1),
+        out.shares.reshape(PLACES, -1),
+        work=ballots.size,
+    )
+    return out
+
+
+@kernel
+def _interpolate(
+    start: int,
+    stop: int,
+    source: IntArray,
+    source_shares: FloatArray,
+    matrix: FloatArray,
+    field: FloatArray,
+    target: IntArray,
+    target_shares: FloatArray,
+) -> None:
+    ballots, weights = source.reshape(PLACES, -1), source_shares.reshape(PLACES, -1)
+    out, shares = target.reshape(PLACES, -1), target_shares.reshape(PLACES, -1)
+    _, _, size_j, size_k = target.shape
+    at, cells = np.empty((3, size_k), np.float32), np.empty(size_k, np.int64)
+    labels, sums = np.empty(8 * PLACES, np.uint16), np.empty(8 * PLACES, np.float32)
+    one = np.float32(1)
+    for i in range(start, stop):
+        for j in range(size_j):
+            locate_row(matrix, field, i, j, at)
+            di, dj, dk = find_cells(at, source.shape[1:], cells)
+            for k in range(size_k):
+                x, y, z, count = at[0, k], at[1, k], at[2, k], 0
+                for corner in range(8):
+                    cell = np.uint64(cells[k] + di * (corner >> 2) + dj * (corner >> 1 & 1) + dk * (corner & 1))
+                    near = (
+                        (x if corner & 4 else one - x) * (y if corner & 2 else one - y) * (z if corner & 1 else one - z)
+                    )
+                    for place in range(PLACES):
+                        if weights[place, cell] == 0:
+                            break
+                        count = _add(labels, sums, count, ballots[place, cell], near * weights[place, cell])
+                _keep_best(labels, sums, count, (i * size_j + j) * size_k + k, out, shares)
+
+
+@kernel
+def _extend(labels: IntArray, shares: FloatArray, least: float, extents: IntArray) -> None:
+    for place in range(PLACES):
+        for i in range(labels.shape[1]):
+            for j in range(labels.shape[2]):
+                for k in range(labels.shape[3]):
+                    label = labels[place, i, j, k]
+                    if label and shares[place, i, j, k] > least:
+                        for axis, index in enumerate((i, j, k)):
+                            extents[label, 0, axis] = min(extents[label, 0, axis], index)
+                            extents[label, 1, axis] = max(extents[label, 1, axis], index)
+
+
+@kernel
+def _enter(labels: IntArray, shares: FloatArray, label: int, flat: IntArray, values: FloatArray) -> None:
+    for n in range(len(flat)):
+        at, place = flat[n], PLACES
+        while place and values[n] > shares[place - 1, at]:
+            place -= 1
+            if place + 1 < PLACES:
+                labels[place + 1, at], shares[place + 1, at] = labels[place, at], shares[place, at]
+        if place < PLACES:
+            labels[place, at], shares[place, at] = label, values[n]
