@@ -1,1 +1,1 @@
-"""atlas"""
+"""Group-wise probabilistic atlases, and matching them to scans."""

@@ -1,0 +1,108 @@
+"""The probabilistic atlas of Glocker et al. 2007, and matching it to a scan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sesamoid.atlas.scan import Scan
+from sesamoid.geometry import FloatArray, Grid, IntArray
+from sesamoid.geometry.transform import Transform
+from sesamoid.geometry.votes import Votes, tally
+from sesamoid.registration.deform import agreement, deform
+from sesamoid.registration.level import Level
+
+_STEPS_PER_UNIT, _ZERO_STEP = 110.0, 24.0  # intensities from -0.2 to 2.1 fit a byte
+_OUTSIDE_WEIGHT = 0.15  # beyond its field of view a scan repeats its edge, and counts this much
+_SURVEY_VOXELS = 12_000  # a level this fine shows tissues' intensities, and whether a pose is right
+_CROP_MARGIN = 0.03
+
+
+def to_bytes(volume: FloatArray) -> IntArray:
+    """Return standardised intensities as bytes from 1 to 255."""
+    return np.clip(volume * _STEPS_PER_UNIT + (_ZERO_STEP + 0.5), 1, 255).astype(np.uint8)
+
+
+def from_bytes(volume: IntArray) -> FloatArray:
+    return (volume - np.float32(_ZERO_STEP)) / np.float32(_STEPS_PER_UNIT)
+
+
+def survey_index(grids: list[Grid]) -> int:
+    """Return which level of a pyramid is fine enough to judge a scan by, and no finer."""
+    return int(np.argmin([abs(np.log(grid.size / _SURVEY_VOXELS)) for grid in grids]))
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """The training scans, each through its own warp onto the atlas.
+
+    `images` is (member, channel, i, j, k) in bytes, with 0 beyond the field of view; `labels` is (member, i, j, k).
+    """
+
+    images: IntArray
+    labels: IntArray
+
+    def __post_init__(self) -> None:
+        if self.images.ndim != 5 or 0 in self.images.shape or self.images[:, 0].shape != self.labels.shape:
+            raise ValueError("members need images and labels of one shape")
+
+    def coverage(self, planes: slice = slice(None)) -> FloatArray:
+        return np.where(self.images[:, 0, planes] > 0, np.float32(1), np.float32(_OUTSIDE_WEIGHT))
+
+    def votes(self) -> Votes:
+        """Return the share of the members that give each label."""
+        planes = [tally(self.labels[:, i : i + 1], self.coverage(slice(i, i + 1))) for i in range(self.labels.shape[1])]
+        return Votes(np.concatenate([p.labels for p in planes], 1), np.concatenate([p.shares for p in planes], 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Mean and variance at each level from coarse to fine, label probabilities, and the scans they come from."""
+
+    levels: tuple[Level, ...]
+    votes: Votes
+    members: Members
+
+    def __post_init__(self) -> None:
+        fits = self.votes.labels.shape[1:] == self.members.labels.shape[1:] == self.grid.shape
+        if not fits or any(len(level.mean) != 2 * self.channels for level in self.levels):
+            raise ValueError("an atlas's parts must fit its grid and channels")
+
+    @property
+    def grid(self) -> Grid:
+        return self.levels[-1].grid
+
+    @property
+    def channels(self) -> int:
+        return int(self.members.images.shape[1])
+
+    @property
+    def survey(self) -> Level:
+        return self.levels[survey_index([level.grid for level in self.levels])]
+
+    def box_in(self, grid: Grid, atlas_to_scan: Transform) -> tuple[slice, ...]:
+        """Return the part of a scan's grid that the atlas lies on."""
+        coarse = self.levels[0].grid
+        margin_mm = coarse.spacing_mm.min() / 2 + _CROP_MARGIN * np.median(coarse.shape * coarse.spacing_mm)
+        return grid.box_around(atlas_to_scan(coarse.points_mm()), margin_mm)
+
+    def standardise(self, scan: Scan, atlas_to_scan: Transform) -> Scan:
+        """Return the part of a scan under the atlas, in the atlas's intensities and free of shading."""
+        return scan.crop(self.box_in(scan.grid, atlas_to_scan)).standardised(
+            self.survey.grid, atlas_to_scan, self.survey
+        )
+
+    def match(self, scan: Scan, start: Transform) -> Transform:
+        """Return the transform, from `start` on, under which the scan is likeliest."""
+        return deform(self.levels, self.standardise(scan, start).moving, start)
+
+    def fit(self, scan: Scan, start: Transform) -> float:
+        """Return how like the atlas a scan is after a coarse match: near 1 for the right anatomy and pose, else less."""
+        survey = self.survey
+        moving = self.standardise(scan, start).moving
+        transform = deform([self.levels[0]], moving, start)
+        seen, features = moving.against(survey, transform)
+        covered = float(seen.weight.sum() / survey.weight.sum())
+        contrast = replace(seen, mean=seen.mean[self.channels :], weight=seen.weight[self.channels :])
+        return agreement(contrast, features[self.channels :]) * min(covered / 0.5, 1)

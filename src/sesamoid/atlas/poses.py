@@ -1,0 +1,103 @@
+"""First poses for training scans, from their masks or the user's landmarks. They need share no position or turn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sesamoid.atlas.example import Example, size_of
+from sesamoid.geometry import FloatArray, Grid, Matrix, Points, affine_of, apply
+from sesamoid.geometry.filters import blur, resize
+from sesamoid.geometry.fitting import fit_similarity
+from sesamoid.geometry.rotations import MIRROR, all_rotations, rotation
+from sesamoid.geometry.sampling import sample_points
+from sesamoid.registration.similarity import in_voxels, local_contrast
+
+_VOXELS_ACROSS = 16
+_PROBES = 700
+_ROTATIONS = 400
+_FINALISTS = 3
+_IMAGE_WEIGHT = 0.7  # against the masks' 1; the image tells apart turns of a mask that is nearly symmetric
+_TURN_PENALTY = 0.1  # in correlation: the header is believed until another pose is clearly better
+_MIRROR_PENALTY = 0.12
+_CLIMB_SPREADS, _CLIMB_TRIES = (1.0, 0.7, 0.5, 0.35, 0.25), 40
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """A coarse picture of an example: label codes, then one channel of local contrast."""
+
+    volume: FloatArray
+    grid: Grid
+    centre_mm: Points
+    size_mm: float
+    probes_mm: Points
+
+    @classmethod
+    def of(cls, example: Example, codes: FloatArray) -> "Sketch":
+        points, rng = example.points_mm, np.random.default_rng(0)
+        size_mm = max(size_of(points), example.scan.grid.spacing_mm.min())
+        scan = example.scan.coarsened(size_mm / _VOXELS_ACROSS)
+        labels = np.concatenate([resize(code[example.labels][None], scan.grid.shape) for code in codes])
+        contrast = local_contrast(np.clip(scan.volume[:1], 0, 2), scan.grid, 4.0)
+        volume = blur(np.concatenate([labels, contrast]), in_voxels(scan.grid, 0.7))
+        probes = rng.choice(points, _PROBES) + rng.normal(0, 0.2 * size_mm, (_PROBES, 3))
+        inside = scan.grid.contains(probes)
+        return cls(volume, scan.grid, points.mean(axis=0), size_mm, probes[inside] if inside.sum() > 50 else probes)
+
+    def at(self, points_mm: Points) -> FloatArray:
+        return sample_points(self.volume, self.grid.to_index(points_mm))
+
+
+def _likeness(reference: Sketch, other: Sketch, poses: FloatArray) -> FloatArray:
+    """Return how well each pose (poses, 4, 4) lays the reference over the other: masks and image, by correlation."""
+    moved = reference.probes_mm @ poses[:, :3, :3].transpose(0, 2, 1) + poses[:, None, :3, 3]
+    a, b = reference.at(reference.probes_mm)[:, None], other.at(moved)
+    a, b = a - a.mean(axis=2, keepdims=True), b - b.mean(axis=2, keepdims=True)
+    ab, aa, bb = (np.einsum("cpn,cpn->cp", x, y) for x, y in ((a, b), (a, a), (b, b)))
+    masks = ab[:-1].sum(axis=0) / np.sqrt(aa[:-1].sum(axis=0) * bb[:-1].sum(axis=0) + 1e-9)
+    covered = np.minimum(other.grid.contains(moved).mean(axis=1) / 0.7, 1)
+    return np.asarray((masks + _IMAGE_WEIGHT * ab[-1] / np.sqrt(aa[-1] * bb[-1] + 1e-9)) * covered)
+
+
+def _about(linears: FloatArray, source: Points, targets: Points) -> FloatArray:
+    """Return the affine maps with the given linear parts that take `source` to `targets`."""
+    poses = np.tile(np.eye(4), (len(linears), 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = linears, targets - linears @ source
+    return poses
+
+
+def _climb(reference: Sketch, other: Sketch, pose: Matrix) -> tuple[float, Matrix]:
+    """Return the best likeness and pose that ever smaller random changes reach."""
+    rng, score = np.random.default_rng(0), 0.0
+    for spread in _CLIMB_SPREADS:
+        turn, grow, shift = np.split(
+            rng.normal(0, spread, (_CLIMB_TRIES, 7)) * (np.arange(_CLIMB_TRIES) > 0)[:, None], [3, 4], 1
+        )
+        linears = pose[:3, :3] @ rotation(0.15 * turn) * np.exp(0.04 * grow)[..., None]
+        poses = _about(linears, reference.centre_mm, apply(pose, reference.centre_mm) + 0.02 * other.size_mm * shift)
+        scores = _likeness(reference, other, poses)
+        score, pose = float(scores.max()), poses[scores.argmax()]
+    return score, pose
+
+
+def best_pose(reference: Sketch, other: Sketch, *, mirror: bool) -> tuple[float, Matrix]:
+    """Return the likeness and the similarity, mirroring or not, that takes the reference's anatomy to the other's."""
+    turns = np.concatenate([np.eye(3)[None], all_rotations(_ROTATIONS)]) @ (MIRROR if mirror else np.eye(3))
+    poses = _about(turns * other.size_mm / reference.size_mm, reference.centre_mm, other.centre_mm)
+    finalists = 1 + np.argsort(-_likeness(reference, other, poses[1:]))[:_FINALISTS]
+    turned, turned_pose = max((_climb(reference, other, poses[n]) for n in finalists), key=lambda found: found[0])
+    return max(_climb(reference, other, poses[0]), (turned - _TURN_PENALTY, turned_pose), key=lambda found: found[0])
+
+
+def first_pose(reference: Example, sketch: Sketch, example: Example, codes: FloatArray) -> Matrix:
+    """Return the similarity from the reference to an example. It mirrors if the example is of the other side."""
+    if example is reference:
+        return affine_of(np.eye(3))
+    source, target = reference.landmarks_mm, example.landmarks_mm
+    if source is not None and target is not None and len(source) >= 3:
+        plain, mirrored = (fit_similarity(source, target, mirror=mirror) for mirror in (False, True))
+        plain_gap, mirrored_gap = (np.linalg.norm(apply(pose, source) - target) for pose in (plain, mirrored))
+        return mirrored if mirrored_gap < 0.5 * plain_gap - 1e-6 else plain
+    other = Sketch.of(example, codes)
+    (plain_score, plain), (mirrored_score, mirrored) = (best_pose(sketch, other, mirror=m) for m in (False, True))
+    return mirrored if mirrored_score - _MIRROR_PENALTY > plain_score else plain
