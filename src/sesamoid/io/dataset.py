@@ -1,0 +1,101 @@
+"""Labelled scans to learn from, read when they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from sesamoid.errors import InputError
+from sesamoid.geometry import Grid, Image, LabelMap, Landmarks
+from sesamoid.io.images import read_grid
+from sesamoid.io.labels import LabelFiles, by_name, place, read_labels
+from sesamoid.io.markups import read_landmarks
+from sesamoid.io.scans import Scan, require_content
+from sesamoid.io.segments import join_names, segment_key
+from sesamoid.io.volume import Warn, no_warning
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with a file. The message gives the cause and the way out; an error stops training."""
+
+    file: str
+    severity: Literal["error", "warning"]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.message}"
+
+    @classmethod
+    def of(cls, error: InputError, file: object) -> Finding:
+        """Return the finding for an error met while reading `file`, or a file that belongs with it."""
+        named, colon, message = str(error).partition(": ")
+        return cls(named, "error", message) if colon else cls(str(file), "error", str(error))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A scan with its labels and any landmarks, on disk or in memory. `names` is the data set's table of labels."""
+
+    name: str
+    subject: str
+    scan: Scan | Image
+    labels: LabelFiles | LabelMap
+    landmarks: Path | Landmarks | None = None
+    names: Mapping[int, str] = field(default_factory=dict)
+
+    def read_image(self, *, warn: Warn = no_warning) -> Image:
+        return self.scan.read(warn=warn) if isinstance(self.scan, Scan) else require_content(self.scan, self.name)
+
+    def read_grid(self) -> Grid:
+        return read_grid(self.scan.paths[0]) if isinstance(self.scan, Scan) else self.scan.grid
+
+    def read_labels(self, *, warn: Warn = no_warning) -> LabelMap:
+        """Return the labels on the scan's grid, with the values that the whole data set gives their names."""
+        if not isinstance(self.labels, LabelMap):
+            return read_labels(self.labels, like=self.read_grid(), names=self.names, warn=warn)
+        try:
+            return by_name(place(self.labels, self.read_grid(), warn), self.names)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from error
+
+    def read_landmarks(self) -> Landmarks | None:
+        return read_landmarks(self.landmarks) if isinstance(self.landmarks, Path) else self.landmarks
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Cases, the names of those labels that have one, and the value that marks voxels nobody labelled.
+
+    `findings` are what was wrong with the layout, such as a scan without labels, kept for `check` to list.
+    """
+
+    cases: tuple[Case, ...]
+    names: Mapping[int, str] = field(default_factory=dict)
+    ignore: int | None = None
+    findings: tuple[Finding, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def subset(self, indices: Iterable[int]) -> Dataset:
+        return replace(self, cases=tuple(self.cases[index] for index in indices))
+
+    @classmethod
+    def of(cls, pairs: Iterable[Sequence[Any]], *, ignore: int | None = None) -> Dataset:
+        """Return a data set in memory, from (Image, LabelMap) or (Image, LabelMap, Landmarks) tuples."""
+        rows = list(pairs)
+        cases = [Case(f"case{number:03}", f"case{number:03}", *row) for number, row in enumerate(rows, 1)]
+        return named_dataset(cases, join_names({}, [row[1].names for row in rows]), ignore)
+
+
+def named_dataset(
+    cases: Iterable[Case], names: Mapping[int, str], ignore: int | None, findings: Iterable[Finding] = ()
+) -> Dataset:
+    """Return a data set whose cases share one table of names, in which `ignore` names the ignore label."""
+    if ignore is None:
+        ignore = next((value for value, name in names.items() if segment_key(name) == "ignore"), None)
+    structures = {value: name for value, name in sorted(names.items()) if value != ignore}
+    return Dataset(tuple(replace(case, names=names) for case in cases), structures, ignore, tuple(findings))

@@ -1,0 +1,216 @@
+"""The ways a data set lies on disk: ours, nnU-Net's, the Decathlon's, or listed in a CSV."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from sesamoid.errors import DatasetError, InputError
+from sesamoid.geometry import LabelMap
+from sesamoid.io import markups
+from sesamoid.io.dataset import Case, Dataset, Finding, named_dataset
+from sesamoid.io.files import AnyPath, has_suffix, name_key, reading, stem, visible
+from sesamoid.io.labels import LabelFiles, label_files, label_files_in, names_in
+from sesamoid.io.limits import MAX_LABEL_VALUE
+from sesamoid.io.scans import Scan, group_channels, layout_folders, scan_paths, with_unique_names
+from sesamoid.io.segments import join_names, segment_key, values_by_name
+from sesamoid.io.tables import read_columns
+from sesamoid.io.volume import is_dicom_file
+
+_CASE_COLUMNS = {
+    **dict.fromkeys(("case_id", "case_name"), "case"),
+    **dict.fromkeys(("subject_id", "subjects", "patient", "patient_id"), "subject"),
+    **dict.fromkeys(("images", "scan", "image_path", "image_0", "image_0000"), "image"),
+    **dict.fromkeys(("label", "mask", "segmentation", "label_path", "mask_path"), "labels"),
+}
+_NAME_COLUMNS = {
+    **dict.fromkeys(("label", "label_value", "id", "index"), "value"),
+    **dict.fromkeys(("label_name", "structure"), "name"),
+}
+# CASE_seg is the whole label map of CASE, while CASE_femur is one structure's mask.
+_WHOLE_MAP_WORDS = {"seg", "segmentation", "label", "labels", "mask", "gt"}
+
+
+def _names_table(pairs: Iterable[tuple[object, object]]) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for value, name in pairs:
+        if not (match := re.fullmatch(r"(\d+)([.,]0{1,2})?", str(value).strip())) or int(match[1]) > MAX_LABEL_VALUE:
+            raise InputError(f"gives '{name}' the value '{value}'. Label values are plain whole numbers.")
+        if names.setdefault(int(match[1]), str(name)) != str(name):
+            raise InputError(f"gives the value {value} two names. Keep one.")
+    return {value: name for value, name in names.items() if value and name}
+
+
+def read_label_names(folder: AnyPath) -> dict[int, str]:
+    """Return the names in a folder's labels.csv (value, name) or dataset.json, or none if it has neither."""
+    if (path := Path(folder, "labels.csv")).is_file():
+        with reading(path):
+            if (rows := read_columns(path, ("value", "name"), _NAME_COLUMNS)) is None:
+                raise InputError("has no columns named value and name. Start it with the line: value,name")
+            return _names_table((row["value"], row["name"]) for row in rows)
+    if (path := Path(folder, "dataset.json")).is_file():
+        with reading(path):
+            table = markups.read_json(path).get("labels", {})
+            if all(key.strip().isdecimal() and isinstance(name, str) for key, name in table.items()):
+                return _names_table(table.items())  # the Decathlon's direction
+            # An nnU-Net region lists several values, and names none of them.
+            regions = {name: value if isinstance(value, list) else [value] for name, value in table.items()}
+            return _names_table((values[0], name) for name, values in regions.items() if len(values) == 1)
+    return {}
+
+
+def _by_case(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in paths:
+        found.setdefault(name_key(stem(path)), []).append(path)
+    return found
+
+
+def _only(paths: list[Path]) -> Path:
+    if len(paths) > 1:
+        raise InputError(f"{paths[1]}: is for the same case as {paths[0].name}. Keep one of them.")
+    return paths[0]
+
+
+def _suffixed(unpaired: dict[str, list[Path]], scans: Iterable[Scan]) -> dict[str, dict[str, Path]]:
+    """Take files named CASE_SUFFIX out of `unpaired`, and return them by case and suffix."""
+    cases = {name_key(scan.name) for scan in scans}
+    found: dict[str, dict[str, Path]] = {}
+    for key, (path, *twins) in list(unpaired.items()):
+        name = stem(path)
+        cuts = [mark.start() for mark in re.finditer(r"[-_. ]", name) if name_key(name[: mark.start()]) in cases]
+        if cuts and not twins and key not in cases and name_key(name[: cuts[-1]]) not in unpaired:
+            found.setdefault(name_key(name[: cuts[-1]]), {})[name[cuts[-1] + 1 :]] = unpaired.pop(key)[0]
+    return found
+
+
+def _labels_for(scan: Scan, exact: list[Path], suffixed: Mapping[str, Path], folder: Path) -> LabelFiles:
+    if exact:
+        return label_files(_only(exact))
+    if not suffixed:
+        raise InputError(f"{scan.paths[0]}: has no labels. Add {folder / scan.name}.nii.gz, or move the scan away.")
+    if any(segment_key(suffix) in _WHOLE_MAP_WORDS for suffix in suffixed):
+        return label_files(_only(list(suffixed.values())))
+    return suffixed
+
+
+def _paired_cases(root: Path, images: Path, labels: Path, findings: list[Finding]) -> list[Case]:
+    """Pair scans, labels and landmarks by name."""
+    unpaired = _by_case([*label_files_in(labels), *(path for path in visible(labels) if path.is_dir())])
+    scans = group_channels([*scan_paths(images), *filter(is_dicom_file, visible(images))], cases=set(unpaired))
+    suffixed = _suffixed(unpaired, scans)
+    point_files = visible(root / "landmarks") if (root / "landmarks").is_dir() else []
+    points = _by_case(path for path in point_files if has_suffix(path, *markups.SUFFIXES))
+    cases, seen = [], {}
+    for scan in scans:
+        key = name_key(scan.name)
+        try:
+            if seen.setdefault(key, scan) is not scan:
+                _only([seen[key].paths[0], scan.paths[0]])
+            # A label map may carry the name of the scan's first channel.
+            exact, marks = unpaired.pop(key, []) or unpaired.pop(f"{key}_0000", []), points.pop(key, [])
+            files = _labels_for(scan, exact, suffixed.get(key, {}), labels)
+            cases.append(Case(scan.name, scan.name, scan, files, _only(marks) if marks else None))
+        except InputError as error:
+            findings.append(Finding.of(error, scan.paths[0]))
+    for path, *_ in (*unpaired.values(), *points.values()):
+        message = f"has no scan of that name in {images}. Add the scan, or move this away."
+        findings.append(Finding(str(path), "warning" if path.is_dir() else "error", message))
+    return cases
+
+
+def _with_subjects(cases: list[Case], table: Path, findings: list[Finding]) -> list[Case]:
+    if not table.is_file():
+        return cases
+    rows = read_columns(table, ("case", "subject"), _CASE_COLUMNS)
+    if rows is None:
+        if read_columns(table, ("case", "status"), {}) is not None:
+            return cases  # the record of a run, not a table of subjects
+        raise InputError(f"{table}: has no columns named case and subject. Start it with the line: case,subject")
+    subjects: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for row in rows:
+        subject = spellings.setdefault(name_key(row["subject"]), row["subject"])
+        if subjects.setdefault(name_key(stem(Path(row["case"]))), subject) != subject:
+            raise InputError(f"{table}: gives the case {row['case']} two subjects. Keep one row for it.")
+    if unlisted := [case.name for case in cases if name_key(case.name) not in subjects]:
+        message = f"has no row for {', '.join(unlisted)}. Add them, spelt as their files are."
+        findings.append(Finding(str(table), "error", message))
+    return [replace(case, subject=subjects.get(name_key(case.name)) or case.name) for case in cases]
+
+
+def _listed_case(row: Mapping[str, str], table: Path) -> Case:
+    paths = {column: table.parent / cell.replace("\\", "/") for column, cell in row.items() if cell}
+    if "image" not in paths or "labels" not in paths:
+        given = next(filter(None, row.values()), "")
+        raise InputError(f"{table}: the row with '{given}' lacks its image or its labels. Fill it in or remove it.")
+    channels = tuple(path for column, path in paths.items() if re.fullmatch(r"image(_?\d+)?", column))
+    name = row.get("case") or group_channels(channels)[0].name
+    if re.search(r"[/\\]|^\.", name):
+        raise InputError(f"{table}: the case '{name}' cannot name a file. Leave out slashes and a leading dot.")
+    labels = label_files(paths["labels"])
+    return Case(name, row.get("subject", ""), Scan(name, channels), labels, paths.get("landmarks"))
+
+
+def _listed_cases(table: Path, findings: list[Finding]) -> list[Case]:
+    rows = read_columns(table, ("image", "labels"), _CASE_COLUMNS)
+    if rows is None:
+        raise DatasetError(f"{table}: has no columns named image and labels. Start it with the line: image,labels")
+    cases = []
+    for row in rows:
+        try:
+            cases.append(_listed_case(row, table))
+        except InputError as error:
+            findings.append(Finding.of(error, table))
+    scans = with_unique_names([case.scan for case in cases if isinstance(case.scan, Scan)])
+    return [
+        replace(case, name=scan.name, subject=case.subject or scan.name, scan=scan)
+        for case, scan in zip(cases, scans, strict=True)
+    ]
+
+
+def _all_names(cases: list[Case], table: Mapping[int, str], findings: list[Finding]) -> dict[int, str]:
+    """Return one value for each name in the table or in any case's header."""
+    found = []
+    for case in cases:
+        with suppress(InputError):  # `check` meets it again
+            if not isinstance(case.labels, LabelMap):
+                found.append((case, names_in(case.labels)))
+    names = join_names(table, [own for _, own in found])
+    moved = any(old != new for _, own in found for old, new in values_by_name(own, names).items())
+    plain = [case for case, own in found if not own]
+    if moved and plain and not table:
+        meaning = ", ".join(f"{value} is {name}" for value, name in sorted(names.items()))
+        message = f"has no names, and the other cases differ in their values, so {meaning}. Add labels.csv to choose."
+        findings.extend(Finding(str(case.labels), "warning", message) for case in plain)
+    return names
+
+
+def read_dataset(path: AnyPath, *, ignore: int | None = None) -> Dataset:
+    """Return the data set in a folder, or listed in a CSV, without reading any voxels.
+
+    `ignore` is the label value of voxels that nobody labelled, unless a label is named so.
+    """
+    path = Path(path)
+    findings: list[Finding] = []
+    table: dict[int, str] = {}
+    root = path if path.is_dir() else path.parent
+    if not path.is_dir() and (has_suffix(path, ".csv", ".tsv", ".txt") or not path.exists()):
+        cases = _listed_cases(path, findings)
+    elif path.is_dir() and (layout := layout_folders(path)) and layout[1].is_dir():
+        cases = _paired_cases(path, *layout, findings)
+        try:
+            cases = _with_subjects(cases, path / "cases.csv", findings)
+        except InputError as error:
+            findings.append(Finding.of(error, path))
+    else:
+        raise DatasetError(f"{path}: is no data set. Give a folder with images/ beside labels/, or a CSV of them.")
+    if not cases and not findings:
+        raise DatasetError(f"{path}: holds no scans. Add at least one, with its labels.")
+    try:
+        table = read_label_names(root)
+    except InputError as error:
+        findings.append(Finding.of(error, root))
+    names = _all_names(cases, table, findings)
+    return named_dataset(cases, names, ignore, findings)

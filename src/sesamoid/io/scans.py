@@ -1,0 +1,134 @@
+"""Finding the scans and label maps among files and folders, without reading their voxels."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from sesamoid.errors import InputError
+from sesamoid.geometry import Image
+from sesamoid.io.files import AnyPath, name_key, reading, stem, visible
+from sesamoid.io.images import read_image
+from sesamoid.io.labels import label_files_in
+from sesamoid.io.volume import Warn, dicom_files, is_dicom_file, is_volume_file, no_warning
+
+_CHANNEL = re.compile(r"(.+)_(\d{4})")
+_LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
+
+
+def require_content(image: Image, name: object) -> Image:
+    """Return a scan unless it is blank or flat."""
+    for number, channel in enumerate(image.channels):
+        if channel.min() == channel.max():
+            which = f"channel {number} " if len(image.channels) > 1 else ""
+            raise InputError(f"{name}: {which}is blank: every voxel is {channel.min():g}. Export the scan again.")
+    if min(image.grid.shape) == 1:
+        raise InputError(f"{name}: is a single slice ({image.grid}). Give the whole 3D scan.")
+    return image
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A scan not yet read: one file or DICOM folder, or one for each channel."""
+
+    name: str
+    paths: tuple[Path, ...]
+
+    def read(self, *, warn: Warn = no_warning) -> Image:
+        return require_content(read_image(self.paths, warn=warn), ", ".join(map(str, self.paths)))
+
+
+def layout_folders(folder: Path) -> tuple[Path, Path] | None:
+    """Return where a data set keeps its scans and its labels, or None if this is no data set."""
+    inside = {path.name.lower(): path for path in visible(folder) if path.is_dir()}
+    for images, labels in _LAYOUTS:
+        if images.lower() in inside:
+            return inside[images.lower()], inside.get(labels.lower(), folder / labels)
+    return None
+
+
+def scan_paths(folder: Path) -> list[Path]:
+    """Return the scan files in a folder, and its subfolders that hold DICOM."""
+    return [path for path in visible(folder) if is_volume_file(path) or (path.is_dir() and dicom_files(path))]
+
+
+def group_channels(paths: Sequence[Path], *, cases: Collection[str] = ()) -> list[Scan]:
+    """Return scans, with CASE_0000, CASE_0001 and so on as one. A name whose key is in `cases` is no channel."""
+    matches = {path: None if name_key(stem(path)) in cases else _CHANNEL.fullmatch(stem(path)) for path in paths}
+    firsts = {(path.parent, match[1]) for path, match in matches.items() if match and match[2] == "0000"}
+    groups: dict[object, tuple[str, list[Path]]] = {}
+    for path, match in matches.items():
+        if match and ((path.parent, match[1]) in firsts or name_key(match[1]) in cases):
+            groups.setdefault((path.parent, match[1]), (match[1], []))[1].append(path)
+        else:
+            groups[path] = stem(path), [path]
+    return [scan for name, members in groups.values() for scan in _channel_scans(name, members)]
+
+
+def _channel_scans(name: str, members: list[Path]) -> list[Scan]:
+    """Put channels in order. One that is missing gets the path it should have, which fails when read."""
+    by_stem = {stem(path): path for path in members}
+    if name in by_stem or len(by_stem) < len(members):
+        return [Scan(name, (path,)) for path in members]
+    model = members[0]
+    stems = [f"{name}_{number:04}" for number in range(len(members))]
+    suffix = model.name[model.name.rindex(stem(model)[-5:]) + 5 :]
+    return [Scan(name, tuple(by_stem.get(one, model.with_name(one + suffix)) for one in stems))]
+
+
+def with_unique_names(scans: list[Scan]) -> list[Scan]:
+    """Tell scans of one name apart by the folders they are in, and failing that by a number."""
+    folders: dict[str, list[tuple[str, ...]]] = {}
+    for scan in scans:
+        folders.setdefault(name_key(scan.name), []).append(scan.paths[0].absolute().parent.parts[1:])
+    shared = {key: set.intersection(*map(set, parts)) | {".."} for key, parts in folders.items()}
+    taken, unique = {key for key, parts in folders.items() if len(parts) == 1}, []
+    for scan in scans:
+        name = scan.name
+        if len(folders[name_key(name)]) > 1:
+            parts = [part for part in scan.paths[0].absolute().parent.parts[1:] if part not in shared[name_key(name)]]
+            base = "_".join([*parts, name]).lstrip(".")
+            options = (base if number == 1 else f"{base}_{number}" for number in count(1))
+            name = next(option for option in options if name_key(option) not in taken)
+            taken.add(name_key(name))
+        unique.append(Scan(name, scan.paths))
+    return unique
+
+
+def _expand(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    entries = visible(path)
+    if layout := layout_folders(path):
+        path, entries = layout[0], visible(layout[0])
+    if any(map(is_dicom_file, entries)):
+        found = [*filter(is_volume_file, entries), path]
+    elif not (found := scan_paths(path)):
+        raise InputError(f"{path}: holds no NIfTI, NRRD, MetaImage or DICOM. Give the folder that the scans are in.")
+    return found
+
+
+def find_scans(paths: AnyPath | Iterable[AnyPath]) -> list[Scan]:
+    """Return the scans in files and folders, each with a name of its own. A bad file fails only when it is read."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    found = {path.absolute(): path for one in given for path in _expand(Path(one))}
+    return with_unique_names(group_channels(list(found.values())))
+
+
+def find_label_files(path: AnyPath) -> dict[str, Path]:
+    """Return, by case, a label map, those in a folder or data set, or else its subfolders of masks."""
+    path = Path(path)
+    with reading(path):
+        if not path.is_dir():
+            return {stem(path): path}
+        folder = layout[1] if (layout := layout_folders(path)) else path
+        files = label_files_in(folder) or [one for one in visible(folder) if one.is_dir() and label_files_in(one)]
+        if not files:
+            raise InputError("holds no label maps. Give the folder that they are in.")
+        uses = Counter(name_key(stem(file)) for file in files)
+        if twins := [file.name for file in files if uses[name_key(stem(file))] > 1]:
+            raise InputError(f"has several label maps for one case ({', '.join(twins)}). Keep one of each.")
+        return {stem(file): file for file in files}
