@@ -9,7 +9,7 @@ import numpy as np
 
 from sesamoid.cohort.local import run_locally
 from sesamoid.cohort.models import Features, Triplets
-from sesamoid.cohort.outputs import METHODS, VERSION, write_segmentation
+from sesamoid.cohort.outputs import VERSION, write_segmentation
 from sesamoid.cohort.ownership import array_digest, digest_of
 from sesamoid.cohort.records import Outcome, Record
 from sesamoid.cohort.results import Results, scan_digest
@@ -22,6 +22,7 @@ from sesamoid.geometry import BoolArray, LabelMap, Landmarks
 from sesamoid.io import Case, Dataset, Scan, require_trainable, write_labels
 from sesamoid.io.files import AnyPath
 from sesamoid.model import Model
+from sesamoid.model.segmentation import METHODS
 
 
 @dataclass(frozen=True)
@@ -174,12 +175,15 @@ class _Job:
         self.results.amend(replace(record, scores=tuple(replace(one, method=m) for m in METHODS for one in scores)))
 
     def _test(self, model: Model, case: Case, draft: Results) -> Record:
-        found = model.segment(case.read_image(), stages=True)
+        image = case.read_image()
+        found = model.segment(image, stages=True)
         truth, unknown = self._reference(case)
         write_labels(truth, draft.truth_path(case.name))
         stages = {method: found.stages.get(method, found.labels) for method in METHODS}
         scores = [one for method, labels in stages.items() for one in score(labels, truth, unknown, method=method)]
-        reference = case.read_landmarks() or (None if unknown.any() else model.expected_landmarks(truth))
+        reference = case.read_landmarks() or (
+            None if unknown.any() else model.expected_landmarks(case.read_image(), truth)
+        )
         errors = _landmark_errors(found.landmarks, reference) if reference else ()
         record = write_segmentation(found, model, self.pending[case.name], draft, "nifti")
         return replace(record, scores=tuple(scores), landmark_errors_mm=errors)

@@ -1,1 +1,6 @@
-"""model"""
+"""The model, which joins the stages, and its file."""
+
+from sesamoid.model.model import Model
+from sesamoid.model.segmentation import Segmentation
+
+__all__ = ["Model", "Segmentation"]

@@ -1,1 +1,1 @@
-"""refine"""
+"""Label fusion, and classifiers that correct its boundaries."""

@@ -1,0 +1,150 @@
+"""Finding the anatomy in a scan, in any pose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sesamoid.atlas.atlas import Atlas
+from sesamoid.atlas.scan import Scan
+from sesamoid.geometry import BoolArray, FloatArray, Grid, Matrix, Points, apply
+from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.fitting import fit_affine, thin_plate
+from sesamoid.geometry.rotations import MIRROR, all_rotations, angle_between, nearest_rotation, rotation
+from sesamoid.geometry.transform import Transform, unfold
+from sesamoid.landmarks.candidates import anywhere, near_pose, poses_for
+from sesamoid.landmarks.canvas import Canvas
+from sesamoid.landmarks.detector import Detector
+from sesamoid.landmarks.teaching import FOLDS
+
+_SEARCH_RADIUS = 0.28  # of the anatomy's size, round where a pose puts a landmark
+_FAINT = 0.05  # a landmark is absent rather than at a score below this share of a usual peak
+_CAP_SIGMAS = 5.0
+_PRIOR_WEIGHT = 1.0  # of all a landmark's triplets together, against its detector's log score
+_AFFINE_STIFFNESS = 0.02
+_SPLINE_SMOOTHING = 0.5  # of the anatomy's size
+_SPLINE_NODES = 16
+_ROTATIONS, _SPINS = 500, 18
+_FINALISTS = 3
+_DISTINCT_RADIANS = 0.6
+_RIVAL_SHARE = 0.8  # of the best vote so far; a pose with fewer is not worth a closer look
+_CLEARLY_BETTER = 0.04  # in fit; by this much a less usual pose must beat a more usual one
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """The landmarks in a scan, the thin plate spline from the atlas through them, and the atlas's fit from there."""
+
+    points_mm: Points
+    absent: BoolArray
+    transform: Transform
+    fit: float
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.transform.linear) < 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    """Landmarks at `points_mm` in the atlas, their detectors and their shape prior.
+
+    `usual_turns` (n, 3, 3) are how the training scans lay. A pose whose fit reaches `good_fit` ends the search. Without
+    `coarse`, `fine` holds the paper's invariant features and searches the whole scan once.
+    """
+
+    points_mm: Points
+    size_mm: float
+    prior: Points | None
+    coarse: Detector | None
+    fine: Detector
+    usual_turns: FloatArray
+    may_mirror: bool
+    good_fit: float
+
+    def unseen_by(self, fold: int) -> Locator:
+        """Return the locator with only the trees that never saw a fold's subjects."""
+
+        def unseen(detector: Detector) -> Detector:
+            return detector if fold < 0 else detector.keeping(range(fold, len(detector.voters), FOLDS))
+
+        return replace(self, coarse=self.coarse and unseen(self.coarse), fine=unseen(self.fine))
+
+    def locate(self, scan: Scan, atlas: Atlas) -> Placement:
+        """Return the best placement, trying the usual poses first and others only while the atlas fits badly."""
+        overview = scan.coarsened(self.fine.spacing_mm / 1.3)
+        fine = self.fine.canvas(overview)
+        if self.coarse is None:
+            candidates, scores = anywhere(self.fine, fine, len(self.points_mm))
+            return self._placed(overview, atlas, *self._choose(candidates, scores, fine.grid, None))
+        coarse = self.coarse.canvas(overview)
+        best, most_votes = None, 0.0
+        for turns in self._turns(atlas.grid, scan.grid):
+            poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns)
+            finalists = _finalists(poses, votes, _RIVAL_SHARE * max(most_votes, votes.max()))
+            found = max((self.settle(overview, fine, atlas, pose) for pose in finalists), key=lambda p: p.fit, default=best)
+            assert found is not None  # the first poses have no rival to fall short of
+            if best is None or found.fit > best.fit + _CLEARLY_BETTER:
+                best = found
+            most_votes = max(most_votes, votes.max())
+            if best.fit >= self.good_fit:
+                break
+        assert best is not None
+        return best
+
+    def settle(self, scan: Scan, canvas: Canvas, atlas: Atlas, pose: Matrix) -> Placement:
+        """Return the placement that a rough pose leads to: detecting, matching, and once more from the better pose."""
+        for _ in range(2):
+            candidates, scores = near_pose(self.fine, canvas, self.points_mm, pose, _SEARCH_RADIUS * self.size_mm)
+            points, absent, pose = self._choose(candidates, scores, canvas.grid, pose)
+        return self._placed(scan, atlas, points, absent, pose)
+
+    def _turns(self, atlas: Grid, scan: Grid) -> Iterator[FloatArray]:
+        """Yield ever less likely sets of turns."""
+        sides = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)]
+        yield self.usual_turns
+        if self.may_mirror:
+            yield MIRROR @ self.usual_turns
+        if all(grid.spacing_mm[0] > THICK * grid.spacing_mm.min() for grid in (atlas, scan)):  # sliced the same way
+            spins = rotation(np.arange(_SPINS)[:, None] * [2 * np.pi / _SPINS, 0, 0])
+            frames = [np.diag([up, side, 1.0]) for up in (1, -1) for side in (1, -1)]
+            source, target = (nearest_rotation(grid.affine[:3, :3]) for grid in (atlas, scan))
+            turns = np.concatenate([target @ spins @ frame @ source.T for frame in frames])
+            yield from (turns[np.linalg.det(turns) * np.linalg.det(side) > 0] for side in sides)
+        yield from (side @ all_rotations(_ROTATIONS) for side in sides)
+
+    def _choose(self, candidates: Points, scores: FloatArray, grid: Grid, pose: Matrix | None) -> tuple[Points, BoolArray, Matrix]:
+        """Return one candidate for each landmark, which are absent, and the affine pose that the rest give."""
+        seen = grid.contains(candidates) & (scores > 0)
+        usual = max(float(np.quantile(scores.max(axis=1), 0.75)), 1e-12)
+        unary = np.where(seen, -np.log(np.maximum(scores, 1e-12) / usual), np.inf)
+        chosen = np.where(unary.min(1) < -np.log(_FAINT), unary.argmin(1), -1) #SHIM
+        absent, rows = chosen < 0, np.arange(len(chosen))
+        points, trust = candidates[rows, chosen], np.minimum(scores[rows, chosen] / usual, 1)
+        if (~absent).sum() < 4:
+            return points, np.ones_like(absent), np.eye(4) if pose is None else pose
+        mirror = pose is not None and np.linalg.det(pose) < 0
+        fitted = fit_affine(self.points_mm[~absent], points[~absent], trust[~absent], mirror=mirror, stiffness=_AFFINE_STIFFNESS)
+        return points, absent, fitted
+
+    def _placed(self, scan: Scan, atlas: Atlas, points: Points, absent: BoolArray, pose: Matrix) -> Placement:
+        transform = Transform.affine(atlas.grid, pose)
+        if not absent.all():
+            spline = thin_plate(self.points_mm[~absent], points[~absent], smoothing_mm=_SPLINE_SMOOTHING * self.size_mm)
+            nodes = atlas.grid.with_shape(tuple(np.minimum(atlas.grid.shape, _SPLINE_NODES)))
+            transform = Transform.through(atlas.grid, pose, spline(nodes.points_mm()))
+        points = np.where(absent[:, None], transform(self.points_mm), points)
+        return Placement(points, absent, transform, atlas.fit(scan, transform))
+
+
+def _finalists(poses: FloatArray, votes: FloatArray, least_votes: float) -> list[Matrix]:
+    """Return the few best poses that are not near each other."""
+    chosen: list[Matrix] = []
+    for n in np.argsort(-votes, kind="stable"):
+        if len(chosen) == _FINALISTS or votes[n] < least_votes:
+            break
+        if all(angle_between(poses[n][:3, :3], other[:3, :3]) > _DISTINCT_RADIANS for other in chosen):
+            chosen.append(poses[n])
+    return chosen

@@ -1,0 +1,129 @@
+"""Growing a detector from scans with known landmarks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sesamoid.atlas.scan import Scan
+from sesamoid.compute import Progress, each
+from sesamoid.forest import Tree
+from sesamoid.geometry import FloatArray, IntArray, Points
+from sesamoid.geometry.rotations import rotation
+from sesamoid.landmarks.canvas import CONTEXT_LAYERS, Canvas
+from sesamoid.landmarks.detector import MODES, Detector, Voter
+from sesamoid.landmarks.gabor import GABOR_LAYERS
+
+FOLDS = 4
+"""Tree t never sees the subjects of fold t % FOLDS, so they can be located as new scans would be."""
+_PROBES = 200
+_VIEWS = 120  # perturbed looks at the training scans for each tree
+_TRIES = 30
+_WARP = 0.03  # of the anatomy's size: each probe strays so, as it would in another person
+_CUT_SHARE = 0.25  # of views lose what lies beyond a random plane, as at the end of a field of view
+_LEAF_PRIOR = 2.0  # background samples added to each leaf, so that small ones are not sure
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Lengths are shares of the anatomy's size."""
+
+    spacing: float
+    reach: float  # of the probes; 0 for the invariant features
+    radius: float  # voxels this near a landmark vote for it
+    background: float  # share of the samples taken from anywhere in a scan
+    turn_radians: float  # sigma, about each axis, of the pose errors to bear
+    log_scale: float
+    samples: int
+    depth: int
+    trees: int
+
+
+COARSE = Recipe(1 / 12, 0.8, 0.45, 0.5, 0.17, 0.1, 40_000, 14, 12)
+FINE = Recipe(1 / 28, 0.45, 0.25, 0.05, 0.1, 0.06, 60_000, 20, 16)
+INVARIANT = Recipe(1 / 20, 0.0, 0.12, 0.5, 0.0, 0.0, 60_000, 20, 16)
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """A whole scan, its landmarks, the linear part of its pose, and its subject's fold (-1 to be in every tree)."""
+
+    scan: Scan
+    points_mm: Points
+    turn: FloatArray
+    fold: int
+
+
+def _probes(recipe: Recipe, size_mm: float, channels: int) -> tuple[IntArray, Points]:
+    if not recipe.reach:
+        return np.arange(channels * GABOR_LAYERS), np.zeros((channels * GABOR_LAYERS, 3))
+    rng = np.random.default_rng(0)
+    directions, distances = rng.normal(size=(_PROBES, 3)), rng.random(_PROBES)
+    kinds = np.where(rng.random(_PROBES) > 1.5 * distances, 0, rng.choice([1, 1, CONTEXT_LAYERS - 1], _PROBES))
+    offsets = directions * (recipe.reach * size_mm * distances / np.linalg.norm(directions, axis=1))[:, None]
+    return kinds * channels + rng.integers(channels, size=_PROBES), offsets
+
+
+def _view(
+    detector: Detector, recipe: Recipe, size_mm: float, lesson: Lesson, canvas: Canvas, rng: np.random.Generator
+) -> tuple[FloatArray, IntArray, Points]:
+    """Return some voxels' features under a slightly wrong pose, the nearest landmark to each and the way to it."""
+    count, grid = recipe.samples // _VIEWS, canvas.grid
+    stretch = np.exp(rng.normal(0, recipe.log_scale) + rng.normal(0, recipe.log_scale / 2, 3))
+    turn = lesson.turn @ rotation(rng.normal(0, recipe.turn_radians, 3)) * stretch
+    near = grid.to_index(rng.choice(lesson.points_mm, count) + rng.normal(0, 0.6 * recipe.radius * size_mm, (count, 3)))
+    anywhere = rng.random((count, 3)) * grid.shape - 0.5
+    outside = ((near < -0.5) | (near >= np.array(grid.shape) - 0.5)).any(axis=1)
+    voxels = np.rint(np.where((outside | (rng.random(count) < recipe.background))[:, None], anywhere, near)).astype(int)
+    points = grid.to_world(voxels)
+    strays = rng.normal(0, _WARP, (len(detector.layers), 3)) * np.linalg.norm(detector.probes_mm, axis=1)[:, None] * 2
+    probes = (detector.probes_mm + strays) @ turn.T
+    features = canvas.padded.take(canvas.bases(voxels)[:, None] + canvas.offsets(detector.layers, probes))
+    if detector.oriented:
+        features *= np.float32(rng.uniform(0.8, 1.25))
+        features += rng.normal(0, 0.1, features.shape[1]).astype(np.float32)
+        if rng.random() < _CUT_SHARE:
+            normal = rotation(rng.normal(0, 3, 3))[0]
+            depth = points @ normal - np.quantile(lesson.points_mm @ normal, rng.uniform(0.6, 1))
+            features, points = (features * (depth[:, None] + probes @ normal < 0))[depth < 0], points[depth < 0]
+    gaps = lesson.points_mm - points[:, None]
+    nearest = np.einsum("nlx,nlx->nl", gaps, gaps).argmin(axis=1)
+    return features, nearest, (lesson.points_mm[nearest] - points) @ np.linalg.inv(turn).T
+
+
+def _voter(tree: Tree, leaves: IntArray, nearest: IntArray, ways: Points, close: FloatArray, blur_mm: float) -> Voter:
+    """Return the tree with each leaf's histogram of landmarks (Wang et al. 2010, eq. 3) cut to its highest bins."""
+    nodes, count = len(tree.feature), int(nearest.max()) + 1
+    bins = leaves.astype(np.int64) * count + nearest
+    totals = np.stack([np.bincount(bins, close * part, nodes * count) for part in (1.0, *ways.T, (ways**2).sum(axis=1))])
+    totals = totals.reshape(5, nodes, count)
+    best = np.argsort(-totals[0], axis=1, kind="stable")[:, np.arange(MODES) % count]
+    hits, *sums, squares = np.take_along_axis(totals, best[None], axis=2)
+    way = np.stack(sums, axis=-1) / np.maximum(hits, 1)[..., None]
+    scatter = (squares - hits * (way**2).sum(axis=-1) + 4 * blur_mm**2) / np.maximum(hits, 1)
+    weight = hits / (np.bincount(leaves, minlength=nodes)[:, None] + _LEAF_PRIOR) / (1 + scatter / blur_mm**2) * (hits > 1)
+    return Voter(tree, best.astype(np.int32), weight.astype(np.float32), way.astype(np.float32))
+
+
+def teach(lessons: Sequence[Lesson], atlas_points_mm: Points, size_mm: float, recipe: Recipe, progress: Progress) -> Detector:
+    """Return a detector of the landmarks that lie at `atlas_points_mm` in the atlas."""
+    spacing_mm = max(recipe.spacing * size_mm, float(np.median([each.scan.grid.spacing_mm.min() for each in lessons])))
+    detector = Detector(spacing_mm, *_probes(recipe, size_mm, len(lessons[0].scan.volume)), ())
+    canvases = each(lambda lesson: detector.canvas(lesson.scan), lessons)
+    places = atlas_points_mm - atlas_points_mm.mean(axis=0)
+
+    def grow(seed: int) -> Voter:
+        rng = np.random.default_rng(seed)
+        seen = rng.permutation([n for n, lesson in enumerate(lessons) if lesson.fold != seed % FOLDS])
+        views = [_view(detector, recipe, size_mm, lessons[n], canvases[n], rng) for n in np.resize(seen, _VIEWS)]
+        features, nearest, ways = (np.concatenate(part) for part in zip(*views, strict=True))
+        close = (np.linalg.norm(ways, axis=1) < recipe.radius * size_mm).astype(float)
+        targets = np.c_[np.full(len(ways), 0.7 * size_mm), places[nearest] - ways, 2 * ways] * close[:, None] / size_mm
+        tree = Tree.grow(np.asfortranarray(features), targets, tries=_TRIES, depth=recipe.depth, seed=seed)
+        width = features.shape[1]
+        leaves = tree.leaves(features.reshape(-1), np.arange(len(features)) * width, np.arange(width))
+        return _voter(tree, leaves, nearest, ways * detector.oriented, close, 2 * spacing_mm)
+
+    return replace(detector, voters=tuple(each(grow, range(recipe.trees), progress=progress, step="Growing detectors")))

@@ -1,0 +1,71 @@
+"""Training a locator on a population."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sesamoid.atlas.atlas import Atlas
+from sesamoid.atlas.build import Population
+from sesamoid.atlas.example import size_of
+from sesamoid.compute import Progress, no_progress
+from sesamoid.geometry import FloatArray, Points
+from sesamoid.geometry.rotations import angle_between, nearest_rotation
+from sesamoid.landmarks.locator import Locator
+from sesamoid.landmarks.placing import COUNT, spread, surface_points
+from sesamoid.landmarks.teaching import COARSE, FINE, FOLDS, INVARIANT, Lesson, teach
+
+_SAME_TURN_RADIANS = 0.3
+_LEAST_SUBJECTS_FOR_FOLDS = 3
+
+
+def folds_of(population: Population) -> list[int]:
+    """Return each example's fold, or -1 for all if there are too few subjects to spare any."""
+    subjects = np.unique([example.subject for example in population.examples], return_inverse=True)[1]
+    return (subjects % FOLDS).tolist() if subjects.max() + 1 >= _LEAST_SUBJECTS_FOR_FOLDS else [-1] * len(subjects)
+
+
+def _correspondences(population: Population, atlas: Atlas) -> tuple[Points, Points]:
+    """Return the landmarks in the atlas, and in each example: the user's own first, then as many more as make 50."""
+    pairs = list(zip(population.examples, population.warps, strict=True))
+    theirs = [warp.inverse(e.scan.grid)(e.landmarks_mm) for e, warp in pairs if e.landmarks_mm is not None]
+    own = np.mean(theirs, axis=0) if theirs else np.zeros((0, 3))
+    points = np.r_[own, spread(surface_points(atlas), COUNT - len(own), own)]
+    shapes = np.array([warp(points) for warp in population.warps])
+    for shape, example in zip(shapes, population.examples, strict=True):
+        if example.landmarks_mm is not None:
+            shape[: len(own)] = example.landmarks_mm
+    return points, shapes
+
+
+def _usual(turns: Sequence[FloatArray]) -> FloatArray:
+    """Return the mean of each cluster of turns, the largest first."""
+    rest, means = np.array([nearest_rotation(turn) for turn in turns]), []
+    while len(rest):
+        near = angle_between(rest[:, None], rest) < _SAME_TURN_RADIANS
+        cluster = near[near.sum(axis=1).argmax()]
+        means.append(nearest_rotation(rest[cluster].mean(axis=0)))
+        rest = rest[~cluster]
+    return np.array(means)
+
+
+def train_locator(
+    population: Population,
+    atlas: Atlas,
+    *,
+    originals: int,
+    may_mirror: bool,
+    invariant: bool = False,
+    triplets: int | str = 300,
+    progress: Progress = no_progress,
+) -> Locator:
+    """Return a locator that always searches to the end: its `good_fit` is for the caller to learn."""
+    points, shapes = _correspondences(population, atlas)
+    size_mm = max(size_of(points), 4 * atlas.grid.spacing_mm.min())
+    turns = [warp.linear[:3, :3] for warp in population.warps]
+    scans = [example.overview for example in population.examples]
+    lessons = [Lesson(*parts) for parts in zip(scans, shapes, turns, folds_of(population), strict=True)]
+    coarse = None if invariant else teach(lessons, points, size_mm, COARSE, progress)
+    fine = teach(lessons, points, size_mm, INVARIANT if invariant else FINE, progress)
+    prior = None
+    usual = _usual(turns[:originals])
+    return Locator(points, size_mm, prior, coarse, fine, usual, may_mirror, np.inf)

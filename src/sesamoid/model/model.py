@@ -1,0 +1,209 @@
+"""A trained model: locate, match, refine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from sesamoid.atlas.atlas import Atlas
+from sesamoid.atlas.build import gather, warp_to_labelled
+from sesamoid.atlas.example import Example
+from sesamoid.atlas.scan import Scan
+from sesamoid.atlas.sides import arrange_sides
+from sesamoid.compute import Progress, no_progress
+from sesamoid.errors import InputError
+from sesamoid.geometry import Grid, Image, IntArray, LabelMap, Landmarks, resample_labels
+from sesamoid.geometry.arrange import Arrangement
+from sesamoid.geometry.transform import Transform
+from sesamoid.geometry.votes import Votes
+from sesamoid.io import Dataset, require_trainable
+from sesamoid.landmarks.locator import Locator
+from sesamoid.landmarks.training import train_locator
+from sesamoid.model import storage
+from sesamoid.model.confidence import Calibration, mean_dice
+from sesamoid.model.examples import read_examples
+from sesamoid.model.rehearsing import rehearse
+from sesamoid.model.segmentation import METHODS, Method, Segmentation, as_label_map, as_probabilities, cut_values
+from sesamoid.refine.corrector import Round, train_rounds
+from sesamoid.refine.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What was learned from some labelled scans. It holds their image content, but no names or header text.
+
+    Inside, labels are indices into `(0, *values)`; a scan matched in a mirror takes index n for `other_side[n]`.
+    """
+
+    values: tuple[int, ...]
+    names: Mapping[int, str]
+    other_side: IntArray
+    landmark_names: tuple[str, ...]
+    locator: Locator
+    atlas: Atlas
+    rounds: tuple[Round, ...]
+    calibration: Calibration
+    regions: LabelMap | None = None
+
+    @classmethod
+    def train(
+        cls,
+        dataset: Dataset,
+        *,
+        features: Literal["context", "gabor"] = "context",
+        triplets: int | Literal["all"] = 300,
+        progress: Progress = no_progress,
+    ) -> Model:
+        """Learn from a data set. `features="gabor"` and `triplets="all"` locate as Wang et al. 2010 do."""
+        if features not in ("context", "gabor"):
+            raise InputError(f"features is 'context' or 'gabor', got {features!r}.")
+        require_trainable(dataset)
+        read = read_examples(dataset, progress)
+        count = len(read.values)
+        sided = arrange_sides(read.examples, count, progress=progress)
+        population = gather(sided.examples, sided.poses, count, progress=progress)
+        atlas = population.atlas()
+        locator = train_locator(
+            population,
+            atlas,
+            originals=sided.originals,
+            may_mirror=sided.may_mirror,
+            invariant=features == "gabor",
+            triplets=triplets,
+            progress=progress,
+        )
+        trials = rehearse(population, atlas, locator, count, progress)
+        rehearsals = [rehearsal for trial in trials for rehearsal in trial.rehearsals]
+        rounds, votes = train_rounds(rehearsals, count, progress=progress)
+        fits = [trial.fit for trial in trials]
+        full = np.mean(
+            [mean_dice(v.winners[r.known], r.truth[r.known], count) for v, r in zip(votes, rehearsals, strict=True)]
+        )
+        calibration = Calibration(
+            float(np.median(fits)), (*np.mean([trial.dice for trial in trials], axis=0).tolist(), float(full))
+        )
+        automatic = (f"auto-{n + 1}" for n in range(len(locator.points_mm) - len(read.landmark_names)))
+        return cls(
+            values=tuple(read.values[1:].tolist()),
+            names={value: name for value, name in dataset.names.items() if value in read.values[1:]},
+            other_side=sided.other_side,
+            landmark_names=(*read.landmark_names, *automatic),
+            locator=replace(locator, good_fit=0.95 * float(np.quantile(fits, 0.25))),
+            atlas=atlas,
+            rounds=rounds,
+            calibration=calibration,
+        )
+
+    def segment(
+        self, image: Image, *, method: Method = "full", probabilities: bool = False, stages: bool = False
+    ) -> Segmentation:
+        """Label a scan. `method` says where to stop: after the "landmarks", after the "atlas" match, or "full"."""
+        self._require_usable(image, method)
+        arrangement, scan = Arrangement.of(image.grid), Scan.of(image)
+        placement = self.locator.locate(scan, self.atlas)
+        index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
+        values, transform, results = self._values[index], placement.transform, {}
+        for stage in METHODS[: METHODS.index(method) + 1]:
+            if stage == "atlas":
+                transform = self.atlas.match(scan, transform)
+            if stages or stage == method:
+                box = self.atlas.box_in(scan.grid, transform)
+                votes = (
+                    self._refined(scan, transform) if stage == "full" else self._carried(scan.grid.crop(box), transform)
+                )
+                results[stage] = as_label_map(votes.winners, values, self.names, arrangement, box)
+        points = placement.points_mm if method == "landmarks" else transform(self.locator.points_mm)
+        confidence, status, message = self.calibration.judge(METHODS.index(method), placement.fit)
+        return Segmentation(
+            labels=results[method],
+            landmarks=Landmarks(self.landmark_names, points, placement.absent | ~image.grid.contains(points)),
+            confidence=confidence,
+            status=status,
+            message=message,
+            cut=cut_values(results[method]),
+            regions=self._regions_in(arrangement, box, transform),
+            probabilities=as_probabilities(votes, index, arrangement, box) if probabilities else None,
+            stages=results if stages else {},
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        storage.save(self, Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Model:
+        return storage.load(cls, Path(path))
+
+    @cached_property
+    def identity(self) -> str:
+        """A short name that changes whenever the model's content does."""
+        return storage.fingerprint(self)
+
+    def atlas_image(self) -> Image:
+        """Return the mean of the aligned training scans, to draw regions on."""
+        return Image(np.moveaxis(self.atlas.levels[-1].mean[: self.atlas.channels], 0, 3).copy(), self.atlas.grid)
+
+    def atlas_labels(self) -> LabelMap:
+        """Return the likeliest label at each voxel of the atlas."""
+        return LabelMap(self._values[self.atlas.votes.winners], self.atlas.grid, self.names)
+
+    def with_regions(self, regions: LabelMap) -> Model:
+        """Return a model that also carries regions, drawn on its atlas, to each scan."""
+        placed = resample_labels(regions, self.atlas.grid)
+        if not placed.data.any():
+            raise InputError(f"no region lies on the atlas ({self.atlas.grid}). Draw them on the exported atlas.")
+        return replace(self, regions=replace(placed, data=placed.data.astype(np.int32)))
+
+    def expected_landmarks(self, image: Image, labels: LabelMap) -> Landmarks:
+        """Return where training would have put the landmarks in a labelled scan: the reference for those found."""
+        example, present = Example.of(image, labels)
+        index = np.array([self.values.index(value) + 1 if value in self.values else 0 for value in present])
+        index = np.where(np.isin(index, self.atlas.votes.labels), index, self.other_side[index])
+        points = warp_to_labelled(self.atlas, example.relabelled(index), len(self._values))(self.locator.points_mm)
+        return Landmarks(self.landmark_names, points, ~image.grid.contains(points))
+
+    def memory_bytes(self, grid: Grid) -> int:
+        """Return about how much memory segmenting a scan on `grid` takes, beside the model's own."""
+        channels, members = self.atlas.channels, len(self.atlas.members.labels)
+        under_atlas = min(grid.size, 2 * self.atlas.grid.size * self.atlas.grid.voxel_mm3 / grid.voxel_mm3)
+        return int(
+            grid.size * (4 + 10 * channels) + under_atlas * (120 + 60 * channels) + self.atlas.grid.size * 8 * members
+        )
+
+    @property
+    def _values(self) -> IntArray:
+        return np.array((0, *self.values))
+
+    def _require_usable(self, image: Image, method: str) -> None:
+        if not isinstance(image, Image):
+            raise InputError(f"segment takes an Image, got {type(image).__name__}. Read it with read_image.")
+        if method not in METHODS:
+            raise InputError(f"method is one of {', '.join(METHODS)}; got {method!r}.")
+        if len(image.channels) != self.atlas.channels:
+            raise InputError(
+                f"has {len(image.channels)} channel(s), and the model was trained on {self.atlas.channels}. Give the same ones, as CASE_0000, CASE_0001."
+            )
+        if not np.isfinite(image.data).all():
+            raise InputError("holds values that are not numbers. Read it with read_image, or set them to 0.")
+
+    def _carried(self, grid: Grid, transform: Transform) -> Votes:
+        return self.atlas.votes.through(transform.inverse(grid).onto(self.atlas.grid))
+
+    def _refined(self, scan: Scan, transform: Transform) -> Votes:
+        evidence = Evidence.gather(self.atlas, self.atlas.standardise(scan, transform), transform)
+        votes = evidence.fused
+        for reconsider in self.rounds:
+            votes = reconsider(evidence, votes, len(self._values))
+        return votes
+
+    def _regions_in(self, arrangement: Arrangement, box: tuple[slice, ...], transform: Transform) -> LabelMap | None:
+        if self.regions is None:
+            return None
+        carried = transform.inverse(arrangement.grid.crop(box)).warp(self.regions)
+        values, indices = np.unique(carried.data, return_inverse=True)
+        return as_label_map(indices.reshape(carried.grid.shape), values, self.regions.names, arrangement, box)

@@ -1,0 +1,119 @@
+"""Label fusion by local patch similarity, in atlas space, where one registration has aligned every training scan."""
+
+from itertools import product
+
+import numpy as np
+
+from sesamoid.atlas.atlas import Members, from_bytes
+from sesamoid.compute import each, kernel
+from sesamoid.geometry import FloatArray, Grid, IntArray
+from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.votes import Votes, tally
+from sesamoid.registration.similarity import local_contrast
+
+_RADIUS = 2  # of a patch, in voxels; the kernel's sums are written out for it
+_INTENSITY_WEIGHT = 3.0  # beside local contrast
+_SHARPNESS = 3.0  # a member's weight is its patch distance to this negative power
+_NOISE = 0.02  # patch distances below this are all as good
+_SLAB = 16  # planes searched together, to stay in the cache
+
+
+@kernel
+def _nearest_patches(
+    target: FloatArray,
+    member: FloatArray,
+    shifts: IntArray,
+    row: int,
+    depth: int,
+    first: int,
+    best: FloatArray,
+    which: IntArray,
+) -> None:
+    """Keep in `best` and `which` (plane, voxel), from plane `first` on, each patch's least distance over the shifts.
+
+    The volumes are (channel, voxel), padded. Patches reach `depth` planes up and down.
+    """
+    size = best.shape[1]
+    gaps, rows, total = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.float32)
+    ring = np.zeros((2 * depth + 1, size), np.float32)
+    for label in range(len(shifts)):
+        for plane in range(-depth, len(best) + depth):
+            low = (first + plane) * size
+            for n in range(size):
+                gaps[n] = 0
+            for channel in range(len(target)):
+                a, b = (
+                    target[channel, low : low + size],
+                    member[channel, low + shifts[label] : low + shifts[label] + size],
+                )
+                for n in range(size):
+                    gaps[n] += (a[n] - b[n]) ** 2
+            for source, sums, step in ((gaps, rows, 1), (rows, ring[(plane + depth) % len(ring)], row)):
+                a, b, c, d, e, out = (
+                    source,
+                    source[step:],
+                    source[2 * step :],
+                    source[3 * step :],
+                    source[4 * step :],
+                    sums[2 * step :],
+                )
+                for n in range(len(e)):
+                    out[n] = a[n] + b[n] + c[n] + d[n] + e[n]
+            if plane < depth:
+                continue
+            for n in range(size):
+                total[n] = 0
+            for back in range(len(ring)):
+                layer = ring[(plane + depth - back) % len(ring)]
+                for n in range(size):
+                    total[n] += layer[n]
+            least, chosen, shift = best[plane - depth], which[plane - depth], np.int32(shifts[label])
+            for n in range(size):
+                now, before, kept = total[n], least[n], chosen[n]
+                least[n], chosen[n] = min(now, before), shift if now < before else kept
+
+
+def _displacements(grid: Grid) -> IntArray:
+    """Return the search's moves in voxels, the shortest first: a cube, or a wider square within thick slices."""
+    thick = grid.spacing_mm[0] > THICK * grid.spacing_mm.min()
+    ranges = ([0], range(-2, 3), range(-2, 3)) if thick else ([-1, 0, 1],) * 3
+    return np.array(sorted(product(*ranges), key=np.linalg.norm))
+
+
+def _features(volume: FloatArray, grid: Grid) -> FloatArray:
+    features = local_contrast(volume, grid, 3.0)
+    features += _INTENSITY_WEIGHT * volume
+    return features
+
+
+def fuse(members: Members, volume: FloatArray, grid: Grid, *, search: bool = True) -> Votes:
+    """Return the members' labels, each taken from its best patch nearby and weighted by how like `volume` that is."""
+    moves = _displacements(grid)[: None if search else 1]
+    depth = int(min(_RADIUS * grid.spacing_mm.min() / grid.spacing_mm[0] + 0.4, _RADIUS))
+    pad = np.abs(moves).max(axis=0) + (depth + 1, _RADIUS, _RADIUS)
+    shape = grid.shape + 2 * pad
+    shifts, inner = (
+        moves @ (shape[1] * shape[2], shape[2], 1),
+        (slice(None), slice(pad[1], -pad[1]), slice(pad[2], -pad[2])),
+    )
+
+    def padded(array: FloatArray) -> FloatArray:
+        return np.pad(array, [(0, 0), *((width, width) for width in pad)], mode="edge").reshape(len(array), -1)
+
+    target = padded(_features(volume, grid))
+    ballots, weights = np.empty(members.labels.shape, np.uint16), members.coverage()
+    noise = _NOISE * len(volume) * (2 * depth + 1) * (2 * _RADIUS + 1) ** 2
+
+    def consult(n: int) -> None:
+        member, labels = padded(_features(from_bytes(members.images[n]), grid)), padded(members.labels[n : n + 1])[0]
+        for low in range(0, grid.shape[0], _SLAB):
+            planes, first = min(_SLAB, grid.shape[0] - low), low + pad[0]
+            best = np.full((planes, shape[1] * shape[2]), np.inf, np.float32)
+            which = np.zeros(best.shape, np.int32)
+            _nearest_patches(target, member, shifts, shape[2], depth, first, best, which)
+            which += np.arange(best.size, dtype=np.int32).reshape(best.shape) + np.int32(first * best.shape[1])
+            ballots[n, low : low + planes] = labels.take(which.reshape(planes, *shape[1:])[inner])
+            weights[n, low : low + planes] *= (best.reshape(planes, *shape[1:])[inner] / noise + 1) ** -_SHARPNESS
+
+    each(consult, range(len(ballots)))
+    return tally(ballots, weights)
