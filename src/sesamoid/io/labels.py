@@ -1,5 +1,6 @@
 """Label maps in and out."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -148,6 +149,18 @@ def read_labels(
     return labels if names is None else by_name(labels, names)
 
 
+def _write_dicom(labels: LabelMap, path: Path, source: AnyPath | Sequence[AnyPath] | None) -> None:
+    from sesamoid.io import dicom, dicom_seg, dicom_stacks
+
+    scan = Path(source if isinstance(source, str | os.PathLike) else source[0]) if source else None
+    if scan is None or is_volume_file(scan):
+        raise OutputError(f"{path}: a DICOM SEG needs the scan's DICOM as its source. Give it, or write .seg.nrrd.")
+    with reading(scan):
+        frames = dicom.source_frames(scan)
+        labels = place(labels, dicom_stacks.grid_of(frames))
+    dicom_seg.write(labels, frames, path)
+
+
 def write_labels(labels: LabelMap, path: AnyPath, *, source: AnyPath | Sequence[AnyPath] | None = None) -> None:
     """Write .nii, .nii.gz, .nrrd, .mha, a Slicer .seg.nrrd, or as .dcm a DICOM SEG of the DICOM scan `source`."""
     path, labels = Path(path), LabelMap(_smallest(labels.data), labels.grid, labels.names)
@@ -156,10 +169,6 @@ def write_labels(labels: LabelMap, path: AnyPath, *, source: AnyPath | Sequence[
 
         write_segmentation(labels, path)
     elif has_suffix(path, ".dcm"):
-        from sesamoid.io.dicom_seg import write
-
-        if not source:
-            raise OutputError(f"{path}: a DICOM SEG refers to its scan. Give the scan's DICOM as `source`.")
-        write(labels, path, Path(source[0] if isinstance(source, list | tuple) else source))
+        _write_dicom(labels, path, source)
     else:
         write_array(labels.data, labels.grid, path)

@@ -98,23 +98,38 @@ def with_unique_names(scans: list[Scan]) -> list[Scan]:
     return unique
 
 
+def _series_of(path: Path) -> str | None:
+    from sesamoid.io.dicom import series_of
+
+    return series_of(path)
+
+
 def _expand(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    entries = visible(path)
-    if layout := layout_folders(path):
-        path, entries = layout[0], visible(layout[0])
-    if any(map(is_dicom_file, entries)):
-        found = [*filter(is_volume_file, entries), path]
-    elif not (found := scan_paths(path)):
-        raise InputError(f"{path}: holds no NIfTI, NRRD, MetaImage or DICOM. Give the folder that the scans are in.")
+    folder = layout[0] if (layout := layout_folders(path)) else path
+    entries = visible(folder)
+    if dicom := next(filter(is_dicom_file, entries), None):
+        if folder.name in dict(_LAYOUTS) and not _series_of(dicom):  # a multi-frame file for each case
+            return [*scan_paths(folder), *filter(is_dicom_file, entries)]
+        return [*filter(is_volume_file, entries), folder]
+    if not (found := scan_paths(folder)):
+        raise InputError(f"{folder}: holds no NIfTI, NRRD, MetaImage or DICOM. Give the folder that the scans are in.")
     return found
+
+
+def _identity(path: Path) -> object:
+    """Return what two paths share if they lead to one scan, as the slices of a series do."""
+    series = _series_of(path) if not is_volume_file(path) and is_dicom_file(path) else None
+    return (path.parent.resolve(), series or path.name)
 
 
 def find_scans(paths: AnyPath | Iterable[AnyPath]) -> list[Scan]:
     """Return the scans in files and folders, each with a name of its own. A bad file fails only when it is read."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    found = {path.absolute(): path for one in given for path in _expand(Path(one))}
+    found: dict[object, Path] = {}
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        for path in _expand(Path(given)):
+            found.setdefault(_identity(path), path)
     return with_unique_names(group_channels(list(found.values())))
 
 

@@ -1,0 +1,155 @@
+"""Which DICOM frames make the volume, and in what order."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sesamoid.errors import InputError
+from sesamoid.geometry import Grid, Points
+from sesamoid.io.dicom_frames import Frame, raw_text
+from sesamoid.io.volume import LPS, Warn
+
+SAME_PLANE_MM = 0.02  # positions are rounded to a few decimals
+_PARALLEL = 1e-3  # of a pixel's size
+_EVEN = 0.1  # how far a slice may lie from its even place, in slice steps
+_IN_LINE = 0.5  # and how far sideways, in pixels
+_GAP = 1.5  # a step this many times the usual one has lost a slice
+_LISTED = 12
+_LOCALISER = re.compile(r"locali[sz]er|scout|survey|pilot", re.IGNORECASE)
+# Dixon channels come in the order that data sets use: water, fat, in phase, opposed phase.
+_DIXON = (("W", "WATER"), ("F", "FAT"), ("IP", "IN_PHASE"), ("OP", "OUT_PHASE", "OPP_PHASE", "OUT_OF_PHASE"))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Parallel frames of one size from one series, as planes along their normal. A plane has one for each channel."""
+
+    series: str
+    planes: list[list[Frame]]
+
+    @property
+    def first(self) -> Frame:
+        return self.planes[0][0]
+
+    def __str__(self) -> str:
+        (columns, rows), number = self.first.shape, raw_text(self.first.dataset, "SeriesNumber")
+        series = f"series {number}" if number.isdecimal() else "a series"
+        return f"{series} ({columns} x {rows} x {len(self.planes)}, such as {self.first.path.name})"
+
+
+def _planes(frames: list[Frame]) -> list[list[Frame]]:
+    heights = np.array([frame.position for frame in frames]) @ frames[0].normal
+    order = np.argsort(heights, kind="stable")
+    cuts = np.flatnonzero(np.diff(heights[order]) > SAME_PLANE_MM) + 1
+    return [[frames[index] for index in plane] for plane in np.split(order, cuts)]
+
+
+def stacks_of(frames: Sequence[Frame]) -> list[Stack]:
+    groups: dict[tuple[str, tuple[int, int]], list[list[Frame]]] = {}
+    for frame in frames:
+        alike = groups.setdefault((raw_text(frame.dataset, "SeriesInstanceUID"), frame.shape), [])
+        tolerance = _PARALLEL * np.abs(frame.axes).max()
+        group = next((group for group in alike if np.abs(group[0].axes - frame.axes).max() <= tolerance), None)
+        if group is None:
+            alike.append(group := [])
+        group.append(frame)
+    return [Stack(series, _planes(group)) for (series, _), alike in groups.items() for group in alike]
+
+
+def _image_type(frame: Frame) -> tuple[str, ...]:
+    words = frame.get("MRImageFrameTypeSequence", "FrameType") or frame.dataset.get("ImageType") or ()
+    return tuple(word.upper() for word in ([words] if isinstance(words, str) else words))
+
+
+def _is_localiser(stack: Stack, stacks: Sequence[Stack]) -> bool:
+    """Return whether a stack is one picture, is called a localiser, or is a small part of a three-plane series."""
+    words = (*_image_type(stack.first), raw_text(stack.first.dataset, "SeriesDescription"))
+    series = [len(other.planes) for other in stacks if other.series == stack.series]
+    minor = len(series) >= 3 and 2 * len(stack.planes) <= sum(series)
+    return len(stack.planes) == 1 or minor or any(map(_LOCALISER.search, words))
+
+
+def choose(stacks: Sequence[Stack], warn: Warn) -> Stack:
+    """Return the one stack that is no localiser."""
+    if len(stacks) == 1:
+        return stacks[0]
+    volumes = [stack for stack in stacks if not _is_localiser(stack, stacks)]
+    longest = max(len(stack.planes) for stack in stacks)
+    if len(volumes) == 1 and len(volumes[0].planes) == longest:
+        warn(f"holds localisers too, and only {volumes[0]} is read. Make sure that is the scan.")
+        return volumes[0]
+    listed = "; ".join(map(str, sorted(stacks, key=lambda stack: -len(stack.planes))[:_LISTED]))
+    listed += f"; and {len(stacks) - _LISTED} more" if len(stacks) > _LISTED else ""
+    if longest == 1 or not volumes:
+        raise InputError(f"holds no volume, only slices of several orientations or series: {listed}. Give a 3D scan.")
+    raise InputError(f"holds several series: {listed}. Name a file of the one you want, or give it its own folder.")
+
+
+def _contrast(frame: Frame) -> tuple[object, ...]:
+    """Return what the frames of one channel share."""
+    words = _image_type(frame)
+    dixon = next((rank for rank, names in enumerate(_DIXON) if set(names) & set(words)), len(_DIXON))
+    echo = frame.get("MREchoSequence", "EffectiveEchoTime") or frame.dataset.get("EchoTime") or 0
+    return dixon, words, round(float(echo), 1)
+
+
+def _moment(frame: Frame) -> tuple[float, ...]:
+    """Return what orders the frames of one contrast in one plane."""
+    marks = (
+        frame.get("FrameContentSequence", "TemporalPositionIndex"),
+        *map(frame.dataset.get, ("TemporalPositionIdentifier", "TriggerTime", "AcquisitionNumber", "InstanceNumber")),
+    )
+    return (*(float(mark or 0) for mark in marks), frame.index)
+
+
+def _height(frame: Frame) -> tuple[str, float]:
+    """Return the patient axis that slices advance along, and the frame's place on it."""
+    axis = int(np.abs(frame.normal).argmax())
+    return "xyz"[axis], round(float(frame.position[axis]), 2)
+
+
+def channels_of(stack: Stack) -> list[tuple[Frame, ...]]:
+    """Return the frames of each channel, from the first plane to the last."""
+    if "MOSAIC" in _image_type(stack.first):
+        raise InputError("is a mosaic, with many slices in each picture. Convert it to NIfTI with dcm2niix.")
+    if all(len(plane) == 1 for plane in stack.planes):
+        kinds: list[tuple[object, ...]] = [(_contrast(frame)[0],) for (frame,) in stack.planes]
+        planes = stack.planes
+    else:
+        planes = [sorted(plane, key=lambda frame: (_contrast(frame), _moment(frame))) for plane in stack.planes]
+        kinds = [tuple(map(_contrast, plane)) for plane in planes]
+    usual = Counter(kinds).most_common(1)[0][0]
+    for plane, kind in zip(planes, kinds, strict=True):
+        if kind != usual:
+            axis, height = _height(plane[0])
+            held = f"{len(kind)} image(s), not {len(usual)}" if len(kind) != len(usual) else "other kinds of image"
+            cause = f"slices are missing or repeated: {axis} = {height:g} mm has {held} as elsewhere"
+            raise InputError(f"{cause}. Export the series again.")
+    return list(zip(*planes, strict=True))
+
+
+def grid_of(frames: Sequence[Frame]) -> Grid:
+    """Return the grid of evenly spaced frames. A tilted gantry makes it sheared."""
+    first = frames[0]
+    if len(frames) == 1:
+        return first.grid(first.normal * [*first.stated_steps(), 1.0][0], 1)
+    positions: Points = np.array([frame.position for frame in frames])
+    step = (positions[-1] - positions[0]) / (len(frames) - 1)
+    gaps = np.diff(positions @ first.normal)
+    usual = np.sort(gaps)[(len(gaps) - 1) // 2]
+    widest = int(gaps.argmax())
+    if gaps[widest] > _GAP * usual:
+        (axis, low), (_, high) = sorted(map(_height, frames[widest : widest + 2]))
+        cause = f"slices are missing between {axis} = {low:g} and {axis} = {high:g} mm, a gap of {gaps[widest]:.4g} mm"
+        raise InputError(f"{cause} (the others are {usual:.4g} mm apart). Export the series again.")
+    grid = first.grid(step, len(frames))
+    strays = np.abs(grid.to_index(positions * LPS.diagonal()[:3]) - np.outer(range(len(frames)), [0, 0, 1])).max(axis=0)
+    if strays[2] > _EVEN:
+        cause = f"slices are unevenly spaced, from {gaps.min():.4g} to {gaps.max():.4g} mm apart"
+        raise InputError(f"{cause}. Export a series with even spacing.")
+    if strays.max() > _IN_LINE:
+        raise InputError("slices are shifted sideways against each other. Export one straight stack.")
+    return grid
