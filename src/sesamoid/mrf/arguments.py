@@ -60,3 +60,17 @@ def count(name: str, value: int | None, default: int) -> int:
     if not isinstance(value, int | np.integer) or value < 1:
         raise InputError(f"{name} must be a whole number of at least 1, got {value!r}.")
     return int(value)
+
+
+def positive(name: str, value: float) -> float:
+    """Return a finite number above zero."""
+    if not finite(name, value, ()) > 0:
+        raise InputError(f"{name} must be above zero, got {value!r}.")
+    return float(value)
+
+
+def above(values: Array, floor: Array) -> Array:
+    """Return `values - floor` as floats, subtracting integers first so that a huge offset costs no digits."""
+    if values.dtype.kind == "f":
+        return np.subtract(values, floor, dtype=float, order="C")
+    return np.subtract(values, floor, dtype=np.uint64, casting="unsafe").astype(float, order="C")

@@ -65,7 +65,8 @@ def _search(
 ) -> tuple[Array, Array]:
     """Restate the problem in integers with a zero diagonal, and return its labels and balances."""
     nodes, choices = unary.shape
-    unary, distance = _above(unary, unary.min(axis=1, keepdims=True)), _above(distance, distance.min())
+    unary = arguments.above(unary, unary.min(axis=1, keepdims=True))
+    distance = arguments.above(distance, distance.min())
     half = distance.diagonal() / 2
     if half.any():  # what an edge charges for equal labels goes to its two nodes
         unary += np.outer(np.bincount(edges.ravel(), weights.repeat(2), nodes), half)
@@ -86,13 +87,6 @@ def _search(
     height = np.ldexp(unary, shift, out=unary).T.astype(np.int64, order="C")
     run_moves(Graph.from_edges(edges, nodes), weights, np.ldexp(distance, shift), labels, balance, height, moves)
     return labels.astype(np.int64), balance
-
-
-def _above(values: Array, floor: Array) -> Array:
-    """Return `values - floor` as floats, subtracting integers first so that a huge offset costs no digits."""
-    if values.dtype.kind == "f":
-        return np.subtract(values, floor, dtype=float, order="C")
-    return np.subtract(values, floor, dtype=np.uint64, casting="unsafe").astype(float, order="C")
 
 
 def _dot(values: Array, weights: Array) -> float:
