@@ -57,7 +57,8 @@ class _Facts:
     landmarks: Landmarks | None = None
 
     def warn(self, file: str, message: str) -> None:
-        self.findings.append(Finding(file, "warning", message))
+        if all(finding.message != message for finding in self.findings):  # labels share their scan's header
+            self.findings.append(Finding(file, "warning", message))
 
     def fail(self, file: str, message: str) -> None:
         self.findings.append(Finding(file, "error", message))
@@ -125,8 +126,7 @@ def _look_at_landmarks(facts: _Facts, case: Case) -> None:
 
 def _look_at_case(case: Case, ignore: int | None) -> _Facts:
     scan_file = str(case.scan.paths[0]) if isinstance(case.scan, Scan) else case.name
-    labels = next(iter(case.labels.values())).parent if isinstance(case.labels, Mapping) else case.labels
-    facts = _Facts(case.name, scan_file, str(labels) if isinstance(labels, Path) else case.name)
+    facts = _Facts(case.name, scan_file, case.label_source)
     _look_at_scan(facts, case.read_image)
     _look_at_labels(facts, case, ignore)
     _look_at_landmarks(facts, case)
@@ -165,9 +165,10 @@ def _compare_landmarks(cases: Sequence[_Facts], dataset: Dataset) -> Iterator[Fi
     usual = Counter(tuple(sorted(facts.landmarks.names)) for facts in cases if facts.landmarks).most_common(1)
     for facts, case in zip(cases, dataset.cases, strict=True):
         if usual and case.landmarks is None:
-            yield Finding(facts.scan_file, "error", "has no landmarks, and others do. Give them to all or to none.")
-        elif facts.landmarks and len(facts.landmarks.names) != len(usual[0][0]):
-            message = f"has {len(facts.landmarks.names)} points, and others have {len(usual[0][0])}. Give all the same."
+            yield Finding(facts.scan_file, "warning", "has no landmarks, and others do. Place them here too.")
+        elif facts.landmarks and (own := Counter(facts.landmarks.names)) != (others := Counter(usual[0][0])):
+            odd = _some(sorted((own - others) + (others - own)))
+            message = f"differs from the other cases in the points {odd}. Give every case the same names."
             yield Finding(str(case.landmarks) if isinstance(case.landmarks, Path) else case.name, "error", message)
 
 

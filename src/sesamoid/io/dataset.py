@@ -46,6 +46,12 @@ class Case:
     landmarks: Path | Landmarks | None = None
     names: Mapping[int, str] = field(default_factory=dict)
 
+    @property
+    def label_source(self) -> str:
+        """What a message calls the labels: their file, the folder of their masks, or else the case."""
+        source = next(iter(self.labels.values())).parent if isinstance(self.labels, Mapping) else self.labels
+        return str(source) if isinstance(source, Path) else self.name
+
     def read_image(self, *, warn: Warn = no_warning) -> Image:
         return self.scan.read(warn=warn) if isinstance(self.scan, Scan) else require_content(self.scan, self.name)
 

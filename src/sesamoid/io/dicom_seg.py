@@ -27,6 +27,7 @@ _COPIED = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+_SHARED = ("PixelMeasuresSequence", "PlaneOrientationSequence")  # which some scanners repeat in every frame
 
 
 def _grid_and_slices(frames: Sequence[Frame]) -> tuple[Grid, IntArray]:
@@ -36,13 +37,14 @@ def _grid_and_slices(frames: Sequence[Frame]) -> tuple[Grid, IntArray]:
     heights = (np.array([frame.position for frame in frames]) - first.position) @ first.normal
     gaps = np.diff(np.sort(heights))
     gaps = gaps[gaps > SAME_PLANE_MM]
-    for step in [*first.stated_steps(), gaps.min() if len(gaps) else 1.0]:
+    along = (last.position - first.position) / heights.max() if len(gaps) else first.normal
+    # With a tilted gantry, some writers state the step along the table and some along the normal.
+    stated = [step / slant for step in first.stated_steps() for slant in (1, np.linalg.norm(along))]
+    for step in [*stated, gaps.min() if len(gaps) else 1.0]:
         slices = np.rint(heights / step).astype(np.int64)
         if not others and np.abs(heights / step - slices).max() <= _ON_SLICE:
             span = int(slices.max())
-            return first.grid(
-                (last.position - first.position) / span if span else first.normal * step, span + 1
-            ), slices
+            return first.grid(along * (heights.max() / span if span else step), span + 1), slices
     raise InputError("has frames that are not on evenly spaced, parallel slices. Export it as NIfTI or .seg.nrrd.")
 
 
@@ -95,25 +97,27 @@ def _descriptions(labels: LabelMap) -> list[Any]:
     return descriptions
 
 
-def _segmentation(labels: LabelMap, frames: Sequence[Frame]) -> Any:
-    import highdicom
-
+def _sources(frames: Sequence[Frame]) -> list[Any]:
+    """Return the scan's files as highdicom needs them: a multi-frame file with just these frames, in this order."""
     sources = list({frame.path: frame.dataset for frame in frames}.values())
     for dataset in sources:
         for name in _COPIED:
             dataset.setdefault(name, None)
         dataset.decode()
-    pictures = ranks(labels).T
-    if len(sources) < len(frames):  # highdicom wants a picture for each frame of a multi-frame source, in its order
-        in_order = np.zeros((int(sources[0].NumberOfFrames), *pictures.shape[1:]), pictures.dtype)
-        in_order[[frame.index for frame in frames]] = pictures
-        pictures = in_order
-    step = abs(np.linalg.det(labels.grid.affine)) / np.linalg.norm(np.cross(*frames[0].axes))
-    thickness = [step, *frames[0].stated_steps()][-1]
-    pixel_spacing = np.linalg.norm(frames[0].axes, axis=1)[::-1].tolist()
+        if "PerFrameFunctionalGroupsSequence" in dataset:
+            kept = [dataset.PerFrameFunctionalGroupsSequence[frame.index] for frame in frames]
+            dataset.PerFrameFunctionalGroupsSequence, dataset.NumberOfFrames = kept, len(kept)
+            for shared in dataset.get("SharedFunctionalGroupsSequence", []):
+                shared.update({kept[0][name].tag: kept[0][name] for name in _SHARED if name in kept[0]})
+    return sources
+
+
+def _segmentation(labels: LabelMap, frames: Sequence[Frame]) -> Any:
+    import highdicom
+
     segmentation = highdicom.seg.Segmentation(
-        sources,
-        pictures,
+        _sources(frames),
+        ranks(labels).T,
         "BINARY",
         _descriptions(labels),
         series_instance_uid=highdicom.UID(),
@@ -125,8 +129,14 @@ def _segmentation(labels: LabelMap, frames: Sequence[Frame]) -> Any:
         software_versions=version("sesamoid"),
         device_serial_number="0",
         series_description="Sesamoid segmentation",
-        pixel_measures=highdicom.PixelMeasuresSequence(pixel_spacing, thickness, step),
     )
+    for groups in segmentation.PerFrameFunctionalGroupsSequence:
+        for derivation in groups.get("DerivationImageSequence", []):
+            for source in derivation.SourceImageSequence:
+                if "ReferencedFrameNumber" in source:  # back to the file's own numbering
+                    source.ReferencedFrameNumber = frames[int(source.ReferencedFrameNumber) - 1].index + 1
+    step = labels.grid.voxel_mm3 / np.linalg.norm(np.cross(*frames[0].axes))
+    segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = f"{step:.8g}"
     segmentation.SpecificCharacterSet = "ISO_IR 192"
     return segmentation
 

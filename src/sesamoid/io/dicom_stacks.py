@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sesamoid.errors import InputError
-from sesamoid.geometry import Grid, Points
+from sesamoid.geometry import FloatArray, Grid, apply
 from sesamoid.io.dicom_frames import Frame, raw_text
 from sesamoid.io.volume import LPS, Warn
 
@@ -16,7 +16,6 @@ SAME_PLANE_MM = 0.02  # positions are rounded to a few decimals
 _PARALLEL = 1e-3  # of a pixel's size
 _EVEN = 0.1  # how far a slice may lie from its even place, in slice steps
 _IN_LINE = 0.5  # and how far sideways, in pixels
-_GAP = 1.5  # a step this many times the usual one has lost a slice
 _LISTED = 12
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|pilot", re.IGNORECASE)
 # Dixon channels come in the order that data sets use: water, fat, in phase, opposed phase.
@@ -34,10 +33,15 @@ class Stack:
     def first(self) -> Frame:
         return self.planes[0][0]
 
-    def __str__(self) -> str:
-        (columns, rows), number = self.first.shape, raw_text(self.first.dataset, "SeriesNumber")
-        series = f"series {number}" if number.isdecimal() else "a series"
-        return f"{series} ({columns} x {rows} x {len(self.planes)}, such as {self.first.path.name})"
+
+def _describe(stacks: Sequence[Stack]) -> str:
+    """Return a line on the stacks of one series, with numbers and a file's name but none of the header's words."""
+    longest = max(stacks, key=lambda stack: len(stack.planes))
+    (columns, rows), number = longest.first.shape, raw_text(longest.first.dataset, "SeriesNumber")
+    series = f"series {number}" if number.isdecimal() else "a series"
+    held = f"{sum(len(stack.planes) for stack in stacks)} slice(s) of {columns} x {rows}"
+    held += f" in {len(stacks)} orientations or sizes" if len(stacks) > 1 else ""
+    return f"{series} ({held}, such as {longest.first.path.name})"
 
 
 def _planes(frames: list[Frame]) -> list[list[Frame]]:
@@ -79,12 +83,17 @@ def choose(stacks: Sequence[Stack], warn: Warn) -> Stack:
     volumes = [stack for stack in stacks if not _is_localiser(stack, stacks)]
     longest = max(len(stack.planes) for stack in stacks)
     if len(volumes) == 1 and len(volumes[0].planes) == longest:
-        warn(f"holds localisers too, and only {volumes[0]} is read. Make sure that is the scan.")
+        warn(f"holds localisers too, and only {_describe(volumes)} is read. Make sure that is the scan.")
         return volumes[0]
-    listed = "; ".join(map(str, sorted(stacks, key=lambda stack: -len(stack.planes))[:_LISTED]))
-    listed += f"; and {len(stacks) - _LISTED} more" if len(stacks) > _LISTED else ""
-    if longest == 1 or not volumes:
-        raise InputError(f"holds no volume, only slices of several orientations or series: {listed}. Give a 3D scan.")
+    series: dict[str, list[Stack]] = {}
+    for stack in sorted(stacks, key=lambda stack: -len(stack.planes)):
+        series.setdefault(stack.series, []).append(stack)
+    listed = "; ".join(map(_describe, list(series.values())[:_LISTED]))
+    listed += f"; and {len(series) - _LISTED} more" if len(series) > _LISTED else ""
+    if longest == 1:
+        raise InputError(f"holds no volume, as no two slices of a series are parallel: {listed}. Give a 3D scan.")
+    if len(series) == 1:
+        raise InputError(f"holds several stacks: {listed}. Put the slices of one in a folder of their own.")
     raise InputError(f"holds several series: {listed}. Name a file of the one you want, or give it its own folder.")
 
 
@@ -131,25 +140,29 @@ def channels_of(stack: Stack) -> list[tuple[Frame, ...]]:
     return list(zip(*planes, strict=True))
 
 
+def _uneven(frames: Sequence[Frame], gaps: FloatArray) -> InputError:
+    """Return the error that names the widest gap."""
+    widest = int(gaps.argmax())
+    (axis, low), (_, high) = sorted(map(_height, frames[widest : widest + 2]))
+    where = f"between {axis} = {low:g} and {axis} = {high:g} mm"
+    steps = gaps / gaps.min()
+    if steps.max() > 1 + _EVEN and np.abs(steps - np.rint(steps)).max() <= _EVEN:
+        cause = f"slices are missing {where}, a gap of {gaps.max():.4g} mm (the others are {gaps.min():.4g} mm apart)"
+        return InputError(f"{cause}. Export the series again.")
+    cause = f"slices are unevenly spaced, from {gaps.min():.4g} mm apart to a gap of {gaps.max():.4g} mm {where}"
+    return InputError(f"{cause}. Export a series with even spacing.")
+
+
 def grid_of(frames: Sequence[Frame]) -> Grid:
     """Return the grid of evenly spaced frames. A tilted gantry makes it sheared."""
     first = frames[0]
     if len(frames) == 1:
         return first.grid(first.normal * [*first.stated_steps(), 1.0][0], 1)
-    positions: Points = np.array([frame.position for frame in frames])
-    step = (positions[-1] - positions[0]) / (len(frames) - 1)
-    gaps = np.diff(positions @ first.normal)
-    usual = np.sort(gaps)[(len(gaps) - 1) // 2]
-    widest = int(gaps.argmax())
-    if gaps[widest] > _GAP * usual:
-        (axis, low), (_, high) = sorted(map(_height, frames[widest : widest + 2]))
-        cause = f"slices are missing between {axis} = {low:g} and {axis} = {high:g} mm, a gap of {gaps[widest]:.4g} mm"
-        raise InputError(f"{cause} (the others are {usual:.4g} mm apart). Export the series again.")
-    grid = first.grid(step, len(frames))
-    strays = np.abs(grid.to_index(positions * LPS.diagonal()[:3]) - np.outer(range(len(frames)), [0, 0, 1])).max(axis=0)
+    positions = np.array([frame.position for frame in frames])
+    grid = first.grid((positions[-1] - positions[0]) / (len(frames) - 1), len(frames))
+    strays = np.abs(grid.to_index(apply(LPS, positions)) - np.outer(range(len(frames)), [0, 0, 1])).max(axis=0)
     if strays[2] > _EVEN:
-        cause = f"slices are unevenly spaced, from {gaps.min():.4g} to {gaps.max():.4g} mm apart"
-        raise InputError(f"{cause}. Export a series with even spacing.")
+        raise _uneven(frames, np.diff(positions @ first.normal))
     if strays.max() > _IN_LINE:
         raise InputError("slices are shifted sideways against each other. Export one straight stack.")
     return grid

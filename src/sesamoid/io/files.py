@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
             raise InputError("is empty. Copy or export it again.")
         yield
     except InputError as error:
-        if str(error).startswith(str(path)) or getattr(error, "__cause__", None):
+        if error.__cause__ or str(error).startswith(f"{path}: "):  # already named
             raise
         raise type(error)(f"{path}: {error}") from error
     except FileNotFoundError as error:

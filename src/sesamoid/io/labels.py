@@ -11,7 +11,7 @@ from sesamoid.geometry import Grid, IntArray, LabelMap, resample_labels
 from sesamoid.io.files import AnyPath, has_suffix, reading, stem, visible
 from sesamoid.io.images import same_voxels, write_array
 from sesamoid.io.limits import MAX_LABEL_VALUE, MAX_LABELS, require_label_count
-from sesamoid.io.segments import join_names, merge, values_by_name
+from sesamoid.io.segments import join_names, merge, number_in, values_by_name
 from sesamoid.io.volume import Voxels, Warn, is_dicom_file, is_volume_file, no_warning, open_volume
 
 LabelFiles = Path | Mapping[str, Path]
@@ -49,8 +49,9 @@ def _rounded(values: Voxels) -> Voxels:
 def _overlays(labels: LabelMap, grid: Grid) -> bool:
     """Return whether labels on another grid belong where they fall in the scan."""
     own = labels.grid
-    if own.shape == grid.shape and np.allclose(np.abs(own.affine), np.eye(4)):
-        return False  # saved without the scan's header, so any overlap is chance
+    headerless = own.shape == grid.shape and np.allclose(np.abs(own.affine), np.eye(4))
+    if headerless and not np.allclose(own.centre_mm, grid.centre_mm):
+        return False  # saved without the scan's geometry, so any overlap is chance
     voxels = np.flatnonzero(labels.data)
     if not len(voxels):
         return bool(grid.contains(own.centre_mm) or own.contains(grid.centre_mm))
@@ -84,7 +85,12 @@ def renumber(labels: LabelMap, new_values: Mapping[int, int], names: Mapping[int
 def by_name(labels: LabelMap, names: Mapping[int, str]) -> LabelMap:
     """Return labels whose named segments have the values that `names` gives them."""
     table = join_names(names, [labels.names])
-    return renumber(labels, values_by_name(labels.names, table), table)
+    new_values = values_by_name(labels.names, table)
+    named = {new: labels.names[old] for old, new in new_values.items() if not number_in(labels.names[old])}
+    for old, name in labels.names.items():
+        if number_in(name) and new_values[old] in named:
+            raise InputError(f"has a segment called {name}, which would join {named[new_values[old]]}. Name it.")
+    return renumber(labels, new_values, table)
 
 
 def _read_map(path: Path, like: Grid | None, warn: Warn) -> LabelMap:
@@ -146,7 +152,8 @@ def read_labels(
     """
     files = path if isinstance(path, Mapping) else label_files(Path(path))
     labels = _read_map(files, like, warn) if isinstance(files, Path) else _read_masks(files, like, warn)
-    return labels if names is None else by_name(labels, names)
+    with reading(files if isinstance(files, Path) else next(iter(files.values()))):
+        return labels if names is None else by_name(labels, names)
 
 
 def _write_dicom(labels: LabelMap, path: Path, source: AnyPath | Sequence[AnyPath] | None) -> None:

@@ -14,7 +14,7 @@ from sesamoid.io.files import AnyPath, has_suffix, name_key, reading, stem, visi
 from sesamoid.io.labels import LabelFiles, label_files, label_files_in, names_in
 from sesamoid.io.limits import MAX_LABEL_VALUE
 from sesamoid.io.scans import Scan, group_channels, layout_folders, scan_paths, with_unique_names
-from sesamoid.io.segments import join_names, segment_key, values_by_name
+from sesamoid.io.segments import join_names, number_in, segment_key, values_by_name
 from sesamoid.io.tables import read_columns
 from sesamoid.io.volume import is_dicom_file
 
@@ -125,9 +125,10 @@ def _with_subjects(cases: list[Case], table: Path, findings: list[Finding]) -> l
         return cases
     rows = read_columns(table, ("case", "subject"), _CASE_COLUMNS)
     if rows is None:
-        if read_columns(table, ("case", "status"), {}) is not None:
-            return cases  # the record of a run, not a table of subjects
-        raise InputError(f"{table}: has no columns named case and subject. Start it with the line: case,subject")
+        if read_columns(table, ("case", "status"), {}) is None:  # which would be the record of a run
+            message = "has no columns named case and subject, so each case is its own subject. Name them so."
+            findings.append(Finding(str(table), "warning", message))
+        return cases
     subjects: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for row in rows:
@@ -135,8 +136,10 @@ def _with_subjects(cases: list[Case], table: Path, findings: list[Finding]) -> l
         if subjects.setdefault(name_key(stem(Path(row["case"]))), subject) != subject:
             raise InputError(f"{table}: gives the case {row['case']} two subjects. Keep one row for it.")
     if unlisted := [case.name for case in cases if name_key(case.name) not in subjects]:
-        message = f"has no row for {', '.join(unlisted)}. Add them, spelt as their files are."
-        findings.append(Finding(str(table), "error", message))
+        unused = sorted(subjects.keys() - {name_key(case.name) for case in cases} - {""})
+        spare = f", and rows for no case ({', '.join(unused)})" if unused else ""
+        message = f"has no row for {', '.join(unlisted)}{spare}. Give each case a row, spelt as its files are."
+        findings.append(Finding(str(table), "error" if unused else "warning", message))
     return [replace(case, subject=subjects.get(name_key(case.name)) or case.name) for case in cases]
 
 
@@ -179,11 +182,17 @@ def _all_names(cases: list[Case], table: Mapping[int, str], findings: list[Findi
                 found.append((case, names_in(case.labels)))
     names = join_names(table, [own for _, own in found])
     moved = any(old != new for _, own in found for old, new in values_by_name(own, names).items())
+    if table:
+        listed = {segment_key(name) for name in table.values()}
+        for case, own in found:
+            if new := [name for name in own.values() if segment_key(name) not in listed and not number_in(name)]:
+                message = f"has segments that the table of labels lacks ({', '.join(new)}). Add or rename them."
+                findings.append(Finding(case.label_source, "warning", message))
     plain = [case for case, own in found if not own]
     if moved and plain and not table:
         meaning = ", ".join(f"{value} is {name}" for value, name in sorted(names.items()))
         message = f"has no names, and the other cases differ in their values, so {meaning}. Add labels.csv to choose."
-        findings.extend(Finding(str(case.labels), "warning", message) for case in plain)
+        findings.extend(Finding(case.label_source, "warning", message) for case in plain)
     return names
 
 

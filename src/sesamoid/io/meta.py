@@ -12,20 +12,27 @@ from sesamoid.geometry import Grid, affine_of
 from sesamoid.io.files import atomic
 from sesamoid.io.volume import LPS, Volume, Voxels, Warn
 
-_HEADER_BYTES = 2**16
+_HEADER_BYTES = 2**20
 
 
-def _require_data(path: Path, reader: sitk.ImageFileReader) -> None:
-    """Refuse voxels that are missing or cut short, about which ITK would print its own complaints."""
+def _header_end(path: Path) -> re.Match[bytes]:
+    """Return the header's last line, which says where the voxels are."""
     with path.open("rb") as file:
-        head = file.read(_HEADER_BYTES)
-    last = re.search(rb"ElementDataFile\s*=\s*(.*?)\s*?\n", head + b"\n")
-    if last is None or last[1].startswith(b"LIST") or b"%" in last[1]:
+        last = re.search(rb"ElementDataFile\s*=\s*(\S.*?)\s*?\n", file.read(_HEADER_BYTES) + b"\n")
+    if last is None:
+        raise EOFError
+    return last
+
+
+def _require_data(path: Path, last: re.Match[bytes], reader: sitk.ImageFileReader) -> None:
+    """Refuse voxels that are missing or cut short, about which ITK would print its own complaints."""
+    if last[1].startswith(b"LIST") or b"%" in last[1]:
         return
+    head = last.string[: last.end()]
     local = last[1].upper() == b"LOCAL"
     held = path.stat().st_size - last.end() if local else (path.parent / last[1].decode()).stat().st_size
-    if re.search(rb"CompressedData\s*=\s*[Tt]", head[: last.end()]):
-        stated = re.search(rb"CompressedDataSize\s*=\s*(\d+)", head[: last.end()])
+    if re.search(rb"CompressedData\s*=\s*[Tt]", head):
+        stated = re.search(rb"CompressedDataSize\s*=\s*(\d+)", head)
         needed = int(stated[1]) if stated else 1
     else:
         voxel = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent() * reader.GetNumberOfComponents()
@@ -35,7 +42,7 @@ def _require_data(path: Path, reader: sitk.ImageFileReader) -> None:
 
 
 def open_volume(path: Path, warn: Warn) -> Volume:
-    reader = sitk.ImageFileReader()
+    last, reader = _header_end(path), sitk.ImageFileReader()
     reader.SetImageIO("MetaImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
@@ -46,7 +53,7 @@ def open_volume(path: Path, warn: Warn) -> Volume:
     grid = Grid(sizes[:3], LPS @ affine_of(linear[:3, :3], reader.GetOrigin()[:3]))
 
     def load() -> Voxels:
-        _require_data(path, reader)
+        _require_data(path, last, reader)
         values = sitk.GetArrayFromImage(reader.Execute()).reshape(prod(sizes[3:]), *sizes[2::-1], -1)
         return values.transpose(0, 4, 3, 2, 1).reshape(-1, *grid.shape)
 

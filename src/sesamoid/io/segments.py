@@ -62,9 +62,15 @@ def join_names(table: Mapping[int, str], files: Iterable[Mapping[int, str]]) -> 
 
 
 def values_by_name(names: Mapping[int, str], table: Mapping[int, str]) -> dict[int, int]:
-    """Return what each value of a file becomes, given a `table` that has been joined with its names."""
+    """Return what each value of a file becomes, given a `table` that has been joined with its names.
+
+    `Segment_3` is label 3, unless the values run ahead of such numbers: then they came with an imported label map.
+    """
     by_key = {segment_key(name): value for value, name in table.items()}
-    return {value: by_key.get(segment_key(name)) or number_in(name) or value for value, name in names.items()}
+    numbers = {value: number for value, name in names.items() if (number := number_in(name))}
+    if numbers and max(numbers) > max(numbers.values()):
+        numbers = {}
+    return {value: by_key.get(segment_key(name)) or numbers.get(value, value) for value, name in names.items()}
 
 
 def merge(segments: Sequence[tuple[int, IntArray]], shape: tuple[int, ...], warn: Warn) -> IntArray:
