@@ -28,7 +28,7 @@ def trained(monkeypatch, threshold):
             found.stages |= {"atlas": found.labels, "full": found.labels}
             return found
 
-        def expected_landmarks(self, labels):
+        def expected_landmarks(self, image, labels):
             return Landmarks(("a", "b"), labels.grid.corners_mm[:2] + np.array([3, 4, 0]), np.array([False, True]))
 
     def train(dataset, **options):

@@ -1,20 +1,14 @@
 """The files that one segmentation becomes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from sesamoid.cohort.records import Record
 from sesamoid.cohort.results import Results
 from sesamoid.io import write_image, write_labels, write_landmarks, write_surfaces
-
-if TYPE_CHECKING:
-    from sesamoid.model import Model, Segmentation
+from sesamoid.model import Model, Segmentation
 
 VERSION = version("sesamoid")
-METHODS = ("landmarks", "atlas", "full")
 FORMATS = {"nifti": ".nii.gz", "slicer": ".seg.nrrd", "dicom-seg": ".dcm"}
 EXTRAS = ("landmarks", "probabilities", "meshes")
 

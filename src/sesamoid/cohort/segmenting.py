@@ -1,15 +1,12 @@
 """Segmenting a cohort, so that a run can stop anywhere and carry on."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sesamoid.cohort.local import run_locally
-from sesamoid.cohort.outputs import EXTRAS, FORMATS, METHODS, VERSION, write_segmentation
+from sesamoid.cohort.outputs import EXTRAS, FORMATS, VERSION, write_segmentation
 from sesamoid.cohort.ownership import digest_of, file_digest
 from sesamoid.cohort.records import Outcome, Record
 from sesamoid.cohort.results import Results, describe, scan_digest
@@ -18,9 +15,8 @@ from sesamoid.errors import InputError
 from sesamoid.io import Scan, find_scans, read_grid
 from sesamoid.io.files import AnyPath
 from sesamoid.io.volume import is_volume_file
-
-if TYPE_CHECKING:
-    from sesamoid.model import Model
+from sesamoid.model import Model
+from sesamoid.model.segmentation import METHODS, Method
 
 
 def segment(
@@ -28,7 +24,7 @@ def segment(
     scans: AnyPath | Iterable[AnyPath],
     folder: AnyPath,
     *,
-    method: str = "full",
+    method: Method = "full",
     format: str = "nifti",
     extras: Collection[str] = (),
     scheduler: str | None = None,
@@ -63,7 +59,7 @@ def segment(
 class _Job:
     model: Model
     results: Results
-    method: str
+    method: Method
     format: str
     extras: tuple[str, ...]
     recipe: str

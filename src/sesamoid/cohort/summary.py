@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from sesamoid.cohort.masks import Row, rounded
-from sesamoid.cohort.outputs import METHODS
 from sesamoid.cohort.records import Record
 from sesamoid.cohort.results import Results
 from sesamoid.cohort.scoring import mean_of
 from sesamoid.io import write_table
+from sesamoid.model.segmentation import METHODS
 from sesamoid.report.entries import Score
 
 _AVERAGED = ("dice", "sensitivity", "specificity", "surface_mean_mm", "surface_95_mm", "volume_error_percent")
@@ -59,9 +59,10 @@ def _landmark_rows(record: Record) -> Iterator[Row]:
 
 
 def _summary_rows(scores: Sequence[Score]) -> Iterator[Row]:
+    order: dict[str, int] = {method: place for place, method in enumerate(METHODS)}
     groups = defaultdict(list)
     for one in scores:
-        groups[METHODS.index(one.method), one.label].append(one)
+        groups[order[one.method], one.label].append(one)
     for _, group in sorted(groups.items()):
         dice = [one.dice for one in group]
         yield {

@@ -181,19 +181,16 @@ class _Job:
         write_labels(truth, draft.truth_path(case.name))
         stages = {method: found.stages.get(method, found.labels) for method in METHODS}
         scores = [one for method, labels in stages.items() for one in score(labels, truth, unknown, method=method)]
-        reference = case.read_landmarks() or (
-            None if unknown.any() else model.expected_landmarks(case.read_image(), truth)
-        )
+        reference = case.read_landmarks() or (None if unknown.any() else model.expected_landmarks(image, truth))
         errors = _landmark_errors(found.landmarks, reference) if reference else ()
         record = write_segmentation(found, model, self.pending[case.name], draft, "nifti")
         return replace(record, scores=tuple(scores), landmark_errors_mm=errors)
 
 
 def _landmark_errors(found: Landmarks, reference: Landmarks) -> tuple[float | None, ...]:
-    """Return each found landmark's distance from its reference: that of its name, or else of its place in the list."""
-    if len(found.names) != len(reference.names):
-        return ()
-    by_name = len(set(found.names)) == len(found.names) and set(found.names) == set(reference.names)
-    places = [reference.names.index(name) for name in found.names] if by_name else list(range(len(found.names)))
-    errors = np.linalg.norm(found.points_mm - reference.points_mm[places], axis=1).tolist()
-    return tuple(None if absent else error for error, absent in zip(errors, reference.absent[places], strict=True))
+    """Return each found landmark's distance from its reference, matched as in training: in order, or else by name."""
+    truths = [None if absent else point for point, absent in zip(reference.points_mm, reference.absent, strict=True)]
+    if found.names[: len(truths)] != reference.names:
+        truths = list(map(dict(zip(reference.names, truths, strict=True)).get, found.names))
+    pairs = zip(found.points_mm, truths, strict=False)  # automatic landmarks follow the user's own
+    return tuple(None if truth is None else float(np.linalg.norm(point - truth)) for point, truth in pairs)
