@@ -16,11 +16,12 @@ from sesamoid.mrf.factors import Method, Solution, check_options, minimise
 from sesamoid.mrf.graph import FactorGraph, Problem
 from sesamoid.mrf.search import Budget
 
-# The work done at an effort of 1. Starts of each kind find the right cluster of candidates for each landmark;
-_STARTS = 12
-# passes over all the entries raise the bound and prune;
+# The work done at an effort of 1.
+# Starts find each landmark's cluster of candidates. A sparse prior with no mean shape needs more of them.
+_STARTS, _MOST_STARTS, _STARTS_BY_TRIPLETS = 12, 48, 15_000
+# Passes over all the entries raise the bound and prune: one round, and further ones if it left little.
 _PRUNING_SWEEPS = 3.9
-# and passes over about six candidates a landmark settle which of a cluster it takes.
+# Passes over about six candidates a landmark settle which of a cluster it takes.
 _SHORTLIST_PER_TRIPLET, _BRANCHING_SWEEPS = 256, 60
 # Small problems get the work of this many triplets, which solves them outright.
 _LEAST_TRIPLETS = 300
@@ -61,7 +62,7 @@ def match(
         return not (handed and prior.is_mirrored(points[np.arange(landmarks), labels * present], present))
 
     incumbent = Incumbent(problem, allowed)
-    for start in _starts(problem, points, costs, prior, math.ceil(effort * _STARTS)):
+    for start in _starts(problem, points, costs, prior, effort):
         incumbent.offer(start)
     shortlist = _SHORTLIST_PER_TRIPLET * max(triplets, _LEAST_TRIPLETS) * math.sqrt(effort)
     pruning = _PRUNING_SWEEPS * graph.entries(graph.tally(problem.unary < np.inf)).sum() * effort
@@ -92,11 +93,16 @@ def _checked(
     return arguments.finite("candidates", points, points.shape), costs
 
 
-def _starts(problem: Problem, points: Points, costs: FloatArray, prior: ShapePrior, count: int) -> list[IntArray]:
+def _starts(problem: Problem, points: Points, costs: FloatArray, prior: ShapePrior, effort: float) -> list[IntArray]:
     """Return labellings to descend from. Landmarks that have only padding are absent in all of them."""
     rng, unary = np.random.default_rng(0), costs[:, :-1]
     lost = np.isinf(unary).all(axis=1)
-    posed = posed_starts(points, unary, prior, count, rng) if len(prior.shape_mm) and len(prior.triplets) else []
+    if len(prior.shape_mm) and len(prior.triplets):
+        count = math.ceil(effort * _STARTS)
+        posed = list(posed_starts(points, unary, prior, count, rng))
+    else:
+        count = math.ceil(effort * np.clip(_STARTS_BY_TRIPLETS / max(1, len(prior.triplets)), _STARTS, _MOST_STARTS))
+        posed = []
     # A cap or an absent state flattens the energy far from the answer, so random starts first descend without them.
     steep_unary = np.column_stack([unary, np.where(lost, 0, np.inf)]).ravel()
     steep = Problem(problem.graph, steep_unary, problem.factors._replace(cap=np.inf))
