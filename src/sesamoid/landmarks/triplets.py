@@ -1,6 +1,6 @@
 """The shape prior as third-order factors, computed from the candidates' distances and never stored."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,17 @@ from sesamoid.landmarks.prior import ShapePrior
 from sesamoid.landmarks.shapes import MIN_PERIMETER
 
 # Rows are padded to whole vector registers.
-_LANES = 4
+_LANES = 8
+# The search over all entries runs in single precision. This bounds the relative error of its sums.
+_ROUNDING = 1e-6
 
 Gaussian = tuple[float, float, float, float, float]
 
 
 @inline
-def _cost(ab: float, bc: float, ca: float, gaussian: Gaussian, cap: float) -> float:
+def _cost(ab: Any, bc: Any, ca: Any, gaussian: Gaussian, cap: Any) -> float:
     u_ab, u_bc, u_mean, v_bc, v_mean = gaussian
-    perimeter = max(ab + bc + ca, MIN_PERIMETER)
+    perimeter = max(ab + bc + ca, np.float32(MIN_PERIMETER))
     u, v = u_ab * ab + u_bc * bc - u_mean * perimeter, v_bc * bc - v_mean * perimeter
     return min((u * u + v * v) / (perimeter * perimeter), cap)
 
@@ -72,6 +74,7 @@ class Triplets(NamedTuple):
 
     @kernel
     def min_marginals(self, factor: int, incoming: FloatArray, outgoing: FloatArray) -> None:
+        """Search in single precision, then lower the results by its error so that they still give valid bounds."""
         points, corners, whitening, cap, neutral = self
         absent = points.shape[2]
         size, room = absent + 1, absent + _LANES
@@ -96,29 +99,52 @@ class Triplets(NamedTuple):
                 outgoing[corner * size + label] = incoming[corner * size + label] + rest
             outgoing[corner * size + absent] = incoming[corner * size + absent] + neutral + least[q] + least[r]
 
-        # The inner loop takes minima element by element, as a running minimum would not vectorise.
-        gaussian, padded = _gaussian(whitening, factor), (count[2] + _LANES - 1) // _LANES * _LANES
-        bc, best_b = np.empty((count[1], padded)), np.empty((count[1], padded))
-        ca, best_a = np.empty(padded), np.empty(padded)
+        single = np.empty((1, 5), np.float32)
+        error = 0.0  # of the whitened ratios
+        for term in range(5):
+            single[0, term] = whitening[factor, term]
+            error += _ROUNDING / 2 * abs(whitening[factor, term])
+        lowest = _search(alive, count, value, least, _gaussian(single, 0), np.float32(cap))
+        for corner in range(3):
+            for n in range(count[corner]):
+                safe = lowest[corner, n] * max(1 - error - _ROUNDING, _ROUNDING) - error * (1 + error)
+                total = max(safe, 0.0) + least[0] + least[1] + least[2]
+                outgoing[place[corner, n]] = min(outgoing[place[corner, n]], total)
+
+
+@kernel
+def _search(
+    points: FloatArray, count: IntArray, value: FloatArray, least: FloatArray, gaussian: Gaussian, cap: Any
+) -> FloatArray:
+    """Return for each corner's points the least sum of cost and values, counting each `value` from its `least`.
+
+    The inner loop takes minima element by element, as a running minimum would not vectorise.
+    """
+    padded = (count[2] + _LANES - 1) // _LANES * _LANES
+    bc, best_b = np.empty((count[1], padded), np.float32), np.empty((count[1], padded), np.float32)
+    ca, best_a = np.empty(padded, np.float32), np.empty(padded, np.float32)
+    ab, above, lowest = np.empty(count[1], np.float32), np.empty(value.shape, np.float32), np.empty(value.shape)
+    for corner in range(3):
+        for n in range(count[corner]):
+            above[corner, n], lowest[corner, n] = value[corner, n] - least[corner], np.inf
+    for b in range(count[1]):
+        for c in range(padded):
+            bc[b, c], best_b[b, c] = _distance(points, 1, b, 2, c), np.inf
+    for a in range(count[0]):
+        for c in range(padded):
+            ca[c], best_a[c] = _distance(points, 0, a, 2, c), np.inf
         for b in range(count[1]):
-            for c in range(padded):
-                bc[b, c], best_b[b, c] = _distance(alive, 1, b, 2, c), np.inf
-        for a in range(count[0]):
-            for c in range(padded):
-                ca[c], best_a[c] = _distance(alive, 0, a, 2, c), np.inf
-            for b in range(count[1]):
-                ab, both = _distance(alive, 0, a, 1, b), value[0, a] + value[1, b]
-                for c in range(padded):
-                    total = _cost(ab, bc[b, c], ca[c], gaussian, cap) + both
-                    # With min, the first store would become a masked one, which is very slow on some processors.
-                    best_a[c], best_b[b, c] = np.fmin(best_a[c], total), min(best_b[b, c], total)
-            lowest = outgoing[place[0, a]]
-            for c in range(count[2]):
-                lowest = min(lowest, best_a[c] + value[2, c])
-            outgoing[place[0, a]] = lowest
+            ab[b] = _distance(points, 0, a, 1, b)
         for b in range(count[1]):
-            lowest = outgoing[place[1, b]]
-            for c in range(count[2]):
-                lowest = min(lowest, best_b[b, c] + value[2, c])
-                outgoing[place[2, c]] = min(outgoing[place[2, c]], best_b[b, c] + value[2, c])
-            outgoing[place[1, b]] = lowest
+            side, both = ab[b], above[0, a] + above[1, b]
+            for c in range(padded):
+                total = _cost(side, bc[b, c], ca[c], gaussian, cap) + both
+                # With min, the first store would become a masked one, which is very slow on some processors.
+                best_a[c], best_b[b, c] = np.fmin(best_a[c], total), min(best_b[b, c], total)
+        for c in range(count[2]):
+            lowest[0, a] = min(lowest[0, a], best_a[c] + above[2, c])
+    for b in range(count[1]):
+        for c in range(count[2]):
+            total = best_b[b, c] + above[2, c]
+            lowest[1, b], lowest[2, c] = min(lowest[1, b], total), min(lowest[2, c], total)
+    return lowest

@@ -23,6 +23,7 @@ def min_marginals(factors: Factors, factor: int, incoming: Array, outgoing: Arra
     """Find for each label of each node of a factor the least sum of cost and `incoming` values that includes it.
 
     Both arrays list the first node's labels, then the second's, and so on. An infinite value rules a label out.
+    Results may fall a little short, but never exceed the truth: every lower bound rests on them.
     """
     factors.min_marginals(factor, incoming, outgoing)
 
