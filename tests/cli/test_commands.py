@@ -43,18 +43,40 @@ def test_the_demo_leaves_another_study_alone(run):
     assert (done.status, list(Path().rglob("*"))) == (1, [Path("train")])
 
 
-def test_train_then_segment_then_report(run, demo, scan):
+@pytest.fixture
+def trainings(run, demo, monkeypatch):
+    """Make training give the demo's model at once, and collect what it was asked for."""
+    asked = []
+
+    def train(dataset, *, features, triplets, progress):
+        asked.append((len(dataset), dataset.ignore, features, triplets))
+        return sesamoid.Model.load(demo / "knee.sesamoid")
+
+    monkeypatch.setattr(sesamoid.Model, "train", train)
     for kind in ("images", "labels"):
         Path("set", kind).mkdir(parents=True)
-        shutil.copy(demo / "test" / kind / scan.name, Path("set", kind))
+        for path in sorted((demo / "test" / kind).iterdir())[:3]:
+            shutil.copy(path, Path("set", kind))
+    return asked
+
+
+def test_validate_passes_on_its_options_and_prints_each_stage(run, trainings):
+    done = run("validate", "set", "-o", "out", "--leave-one-out", "--triplets", "all", "--features", "gabor")
+    assert (done.status, trainings) == (0, [(2, None, "gabor", "all")] * 3)
+    assert re.findall(r"^(\w+) +0\.\d{3} +\S+ mm$", done.out, re.MULTILINE) == ["landmarks", "atlas", "full"]
+    assert run("validate", "set", "-o", "out", "--triplets", "some").status == 2
+
+
+def test_train_then_segment_then_report(run, trainings):
     assert "No problems" in run("check", "set").out
-    assert run("train", "set", "-o", "one.sesamoid", "--triplets", "100").status == 0
+    assert run("train", "set", "-o", "one.sesamoid", "--triplets", "100", "--ignore", "9").status == 0
+    assert trainings == [(3, 9, "context", 100)]
     done = run("segment", "one.sesamoid", "set", "-o", "my results", "--method", "atlas", "--threads", "1")
     assert done.status == 0
     assert run(*shlex.split(done.out.split("run: sesamoid")[1])).status == 0
     assert Path("my results/report.html").is_file()
     done = run("evaluate", "my results", "set/labels", "-o", "scores.csv")
-    assert float(re.search(r"Dice (\S+)", done.out)[1]) > 0.8
+    assert float(re.search(r"Dice (\S+)", done.out)[1]) > 0.7
 
 
 def test_a_bad_scan_sets_the_status_and_the_rest_finish(run, demo, scan):

@@ -123,6 +123,9 @@ def model(knees):
 
 
 @pytest.fixture(scope="session")
-def validated(knees, tmp_path_factory):
+def validated(knees, model, tmp_path_factory):
+    """A validation in which every fold is handed the one real model, since training is tested elsewhere."""
     folder = tmp_path_factory.mktemp("validated")
-    return folder, sesamoid.cohort.validate(sesamoid.read_dataset(knees), folder, folds=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sesamoid.Model, "train", lambda *_, **__: model)
+        return folder, sesamoid.cohort.validate(sesamoid.read_dataset(knees), folder, folds=2)

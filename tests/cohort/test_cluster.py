@@ -73,7 +73,9 @@ def test_a_killed_worker_changes_no_result(cluster, model, knees, tmp_path, snap
     assert len(snapshot(tmp_path / "there")) == 9
 
 
-def test_validation_on_workers_gives_the_same_scores(cluster, knees, validated, tmp_path, monkeypatch):
+def test_validation_on_workers_gives_the_same_scores(cluster, knees, model, validated, tmp_path, monkeypatch):
+    with distributed.Client(cluster[0], set_as_default=False) as client:
+        client.run(lambda: setattr(sesamoid.Model, "train", lambda *_, **__: model))
     monkeypatch.chdir(knees)
     cohort.validate(sesamoid.read_dataset("."), tmp_path, folds=2, scheduler=cluster[0])
     assert (tmp_path / "scores.csv").read_text() == (validated[0] / "scores.csv").read_text()
