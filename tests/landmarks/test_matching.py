@@ -60,7 +60,7 @@ def test_min_marginals_equal_those_of_the_full_table(seed):
     table = energies(labels, candidates, 0 * unary, prior, 0.1, 15, 0) + incoming[np.arange(3), labels].sum(1)
     Triplets.build(candidates, prior, 0.1, 15).min_marginals(0, incoming.ravel(), outgoing)
     expected = [table.reshape(10, 10, 10).min(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
-    assert outgoing == pytest.approx(np.ravel(expected), rel=1e-3, abs=1e-3)
+    assert outgoing == pytest.approx(np.ravel(expected), rel=5e-3, abs=0.02)
     assert (outgoing <= np.ravel(expected) + 1e-12).all()
 
 

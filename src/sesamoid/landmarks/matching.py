@@ -20,7 +20,7 @@ from sesamoid.mrf.search import Budget
 # Starts find each landmark's cluster of candidates. A sparse prior with no mean shape needs more of them.
 _STARTS, _MOST_STARTS, _STARTS_BY_TRIPLETS = 12, 48, 15_000
 # Passes over all the entries raise the bound and prune: one round, and further ones if it left little.
-_PRUNING_SWEEPS = 3.9
+_PRUNING_SWEEPS = 4.6
 # Passes over about six candidates a landmark settle which of a cluster it takes.
 _SHORTLIST_PER_TRIPLET, _BRANCHING_SWEEPS = 256, 60
 # Small problems get the work of this many triplets, which solves them outright.
