@@ -253,3 +253,25 @@ def test_memory_hardly_grows_with_the_cohort(threshold, tmp_path, write_scan, on
 
     scan_bytes = nibabel.load(first).get_fdata(dtype=np.float32).nbytes
     assert peak(100) - peak(10) < 90 * scan_bytes
+
+
+def test_a_dicom_series_gets_a_seg_that_measures_alike(threshold, tmp_path, out, rows):
+    import pydicom
+    from pydicom.uid import generate_uid
+
+    (series := tmp_path / "series").mkdir()
+    for number in range(6):
+        image = pydicom.dcmread(pydicom.data.get_testdata_file("MR_small.dcm", download=False))
+        pixels = np.zeros((64, 64), np.int16)
+        pixels[10:20, 10:30] = 100 * (2 <= number < 5)
+        image.PixelData, image.PixelSpacing, image.InstanceNumber = pixels.tobytes(), [1, 1], number
+        image.ImagePositionPatient, image.SOPInstanceUID = [0, 0, 2 * number], generate_uid()
+        image.save_as(series / f"{number}.dcm")
+    model = threshold()
+    for _ in range(2):
+        assert cohort.segment(model, series, out, format="dicom-seg")[0].status == "ok"
+    assert (pydicom.dcmread(out / "series.dcm").Modality, len(model.calls)) == ("SEG", 1)
+    cohort.measure(out, tmp_path / "table.csv")
+    volumes = {row["label"]: row["value"] for row in rows(tmp_path / "table.csv") if row["measure"] == "volume"}
+    assert volumes == {"3": "1.2", "7": "0.0"}
+    assert image.PatientName.family_name not in cohort.report(out).read_text(encoding="utf-8")

@@ -9,7 +9,7 @@ from sesamoid.report.charts import draw_charts
 
 
 def score(label, found, true, method="full", name=""):
-    return Score(method, label, name, 0.9, 0.9, 0.9, nan, nan, 0, found, true)
+    return Score(label, 0.9, 0.9, 0.9, nan, nan, 0, method, name, found, true)
 
 
 def texts(chart):

@@ -21,7 +21,7 @@ BALL = Scene(
 
 
 def entry(case, status="ok", confidence=0.9, scene=lambda: BALL, dice=None):
-    scores = (Score("full", 1, MARKUP, dice, 1, 1, 0.5, 1, 0, 2, 1),) if dice else ()
+    scores = (Score(1, dice, 1, 1, 0.5, 1, 0, "full", MARKUP, 2, 1),) if dice else ()
     return Entry(case, status, confidence, MARKUP, "0123abcd", scene, scores)
 
 

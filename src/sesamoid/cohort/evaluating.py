@@ -1,14 +1,14 @@
 """Scoring files of labels against files of reference labels."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from sesamoid.cohort.masks import Masks, Remarks, Row, rounded, rows_by_case
 from sesamoid.cohort.ownership import require_replaceable
-from sesamoid.cohort.scoring import mean_of, nothing_found, score, unlabelled
+from sesamoid.cohort.scoring import SCORE_COLUMNS, mean_of, nothing_found, score, unlabelled
 from sesamoid.compute import Progress, no_progress
 from sesamoid.errors import InputError
 from sesamoid.geometry import Grid, LabelMap
@@ -16,8 +16,6 @@ from sesamoid.io import read_grid, write_table
 from sesamoid.io.files import AnyPath, name_key
 from sesamoid.io.segments import join_names, segment_key
 from sesamoid.report.entries import Score
-
-COLUMNS = ("case", *(field.name for field in fields(Score) if field.name != "method"))
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ def evaluate(
         return [rounded({"case": case, **asdict(one)}) for one in scores]
 
     rows = rows_by_case(rows_of, list(comparison.partners), comparison.truth, remarks, progress, "Scoring")
-    write_table(rows, table, COLUMNS)
+    write_table(rows, table, ("case", *SCORE_COLUMNS))
     if not comparison.predicted.alone and not comparison.truth.alone:
         remarks.problems += _unpaired(comparison.truth, set(comparison.partners), f"has no partner in {predicted}")
         remarks.warnings += _unpaired(comparison.predicted, set(comparison.partners.values()), "has no reference")

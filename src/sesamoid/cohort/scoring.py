@@ -11,6 +11,9 @@ from sesamoid.geometry import BoolArray, LabelMap
 from sesamoid.measure import compare
 from sesamoid.report.entries import Score
 
+METRICS = ("dice", "sensitivity", "specificity", "surface_mean_mm", "surface_95_mm", "volume_error_percent")
+SCORE_COLUMNS = ("label", "name", *METRICS, "volume_ml", "true_volume_ml")
+
 
 def unlabelled(truth: LabelMap, ignore: int | None) -> BoolArray:
     """Return the voxels that nobody labelled, as training sees them: the `ignore` label, and slices passed over."""

@@ -2,22 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from sesamoid.cohort.masks import Row, rounded
 from sesamoid.cohort.records import Record
 from sesamoid.cohort.results import Results
-from sesamoid.cohort.scoring import mean_of
+from sesamoid.cohort.scoring import METRICS, SCORE_COLUMNS, mean_of
 from sesamoid.io import write_table
 from sesamoid.model.segmentation import METHODS
 from sesamoid.report.entries import Score
 
-_AVERAGED = ("dice", "sensitivity", "specificity", "surface_mean_mm", "surface_95_mm", "volume_error_percent")
 TABLES = {
-    "scores.csv": ("case", "fold", *(field.name for field in fields(Score))),
-    "summary.csv": ("method", "label", "name", "cases", "dice_sd", "dice_worst", *_AVERAGED),
+    "scores.csv": ("case", "fold", "method", *SCORE_COLUMNS),
+    "summary.csv": ("method", "label", "name", "cases", "dice_sd", "dice_worst", *METRICS),
     "landmarks.csv": ("case", "fold", "landmark", "error_mm", "inferred"),
 }
 
@@ -70,5 +69,5 @@ def _summary_rows(scores: Sequence[Score]) -> Iterator[Row]:
             "cases": len(group),
             "dice_sd": float(np.std(dice, ddof=1)) if len(group) > 1 else None,
             "dice_worst": min(dice),
-            **{column: mean_of(getattr(one, column) for one in group) for column in _AVERAGED},
+            **{column: mean_of(getattr(one, column) for one in group) for column in METRICS},
         }

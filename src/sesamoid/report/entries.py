@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sesamoid.geometry import Image, LabelMap, Landmarks
+from sesamoid.measure import Overlap
 
 
 @dataclass(frozen=True)
@@ -18,18 +19,11 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Score:
-    """How one label of one case agrees with its reference after one stage. An undefined score is NaN."""
+class Score(Overlap):
+    """How one label of one case agrees with its reference after the stage `method`."""
 
     method: str
-    label: int
     name: str
-    dice: float
-    sensitivity: float
-    specificity: float
-    surface_mean_mm: float
-    surface_95_mm: float
-    volume_error_percent: float
     volume_ml: float
     true_volume_ml: float
 

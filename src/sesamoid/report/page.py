@@ -7,8 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import jinja2
-
 from sesamoid.compute import Progress, each, no_progress
 from sesamoid.io import atomic
 from sesamoid.report.entries import Entry
@@ -23,6 +21,8 @@ _CASES_AT_ONCE = 64
 
 def write_report(entries: Iterable[Entry], path: str | Path, *, progress: Progress = no_progress) -> None:
     """Write one HTML file that needs no other file and no network, with the least trusted cases first."""
+    import jinja2
+
     entries = sorted(entries, key=_trust)
     scores = [score for entry in entries for score in entry.scores]
     charts = []

@@ -7,7 +7,6 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
-import PIL.Image
 from nibabel import orientations
 from numpy.typing import NDArray
 
@@ -94,6 +93,8 @@ def _plane(
 
 def _jpeg(slices: FloatArray) -> str:
     """Return the slices, one above another, as one picture."""
+    import PIL.Image
+
     black, white = np.percentile(slices.ravel()[::7], _WINDOW)
     grey = np.clip((slices - black) * (_BRIGHTEST / ((white - black) or 1)), 0, _BRIGHTEST).astype(np.uint8)
     picture = BytesIO()
