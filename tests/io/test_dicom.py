@@ -117,6 +117,14 @@ def test_compressed_slices(save_series, truth, tmp_path, syntax):
     assert_is(io.read_image(tmp_path / "scan"), truth.scan, truth.affine)
 
 
+def test_a_compression_without_a_decoder_is_named(save_series, refused):
+    def edit(dataset, k):
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
+        dataset.PixelData = pydicom.encaps.encapsulate([bytes(20)])
+
+    refused(io.read_image, save_series("scan", edit=edit)[0], "JPEG Extended", "uncompressed")
+
+
 @pytest.fixture(params=["series", "tilted", "dixon", "enhanced", "enhanced dixon"])
 def source(request, save_series, save_enhanced, truth, tmp_path):
     if "enhanced" in request.param:

@@ -26,7 +26,7 @@ class Finding:
     message: str
 
     def __str__(self) -> str:
-        return f"{self.file}: {self.message}"
+        return " ".join(f"{self.file}: {self.message}".splitlines())
 
     @classmethod
     def of(cls, error: InputError, file: object) -> Finding:

@@ -110,7 +110,8 @@ def read_pixels(frame: Frame) -> Voxels:
             decoder = get_decoder(syntax)
         except NotImplementedError:
             decoder = None
-        if decoder is None or not decoder.is_available:
+        deep_lossy = syntax == pydicom.uid.JPEGExtended12Bit and frame.dataset.BitsStored > 8
+        if decoder is None or not decoder.is_available or deep_lossy:
             raise InputError(f"is compressed as {syntax.name}, which cannot be decoded. Export it uncompressed.")
         plugin = next((name for name in _QUIET_DECODERS if name in decoder.available_plugins), "")
         return pixel_array(frame.dataset, decoding_plugin=plugin).reshape(-1, *frame.shape[::-1]).swapaxes(1, 2)

@@ -112,6 +112,19 @@ def _sources(frames: Sequence[Frame]) -> list[Any]:
     return sources
 
 
+def _restore_frame_numbers(segmentation: Any, frames: Sequence[Frame]) -> None:
+    """Refer to the frames of a multi-frame scan as its file numbers them. Segments may share one reference."""
+    references = {
+        id(source): source
+        for groups in segmentation.PerFrameFunctionalGroupsSequence
+        for derivation in groups.get("DerivationImageSequence", [])
+        for source in derivation.SourceImageSequence
+    }
+    for source in references.values():
+        if "ReferencedFrameNumber" in source:
+            source.ReferencedFrameNumber = frames[int(source.ReferencedFrameNumber) - 1].index + 1
+
+
 def _segmentation(labels: LabelMap, frames: Sequence[Frame]) -> Any:
     import highdicom
 
@@ -130,11 +143,7 @@ def _segmentation(labels: LabelMap, frames: Sequence[Frame]) -> Any:
         device_serial_number="0",
         series_description="Sesamoid segmentation",
     )
-    for groups in segmentation.PerFrameFunctionalGroupsSequence:
-        for derivation in groups.get("DerivationImageSequence", []):
-            for source in derivation.SourceImageSequence:
-                if "ReferencedFrameNumber" in source:  # back to the file's own numbering
-                    source.ReferencedFrameNumber = frames[int(source.ReferencedFrameNumber) - 1].index + 1
+    _restore_frame_numbers(segmentation, frames)
     step = labels.grid.voxel_mm3 / np.linalg.norm(np.cross(*frames[0].axes))
     segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = f"{step:.8g}"
     segmentation.SpecificCharacterSet = "ISO_IR 192"

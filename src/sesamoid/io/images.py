@@ -11,7 +11,7 @@ from sesamoid.errors import InputError, OutputError
 from sesamoid.geometry import FloatArray, Grid, Image
 from sesamoid.io.files import AnyPath, has_suffix, reading
 from sesamoid.io.limits import require_size
-from sesamoid.io.volume import LPS, Voxels, Warn, no_warning, open_volume
+from sesamoid.io.volume import LPS, Voxels, Warn, copy_voxels, no_warning, open_volume
 
 # Of a voxel, at the corners: more than headers lose by rounding, and too little to change any voxel's nearest.
 _ROUNDING = 0.25
@@ -59,8 +59,9 @@ def read_image(path: AnyPath | Sequence[AnyPath], *, warn: Warn = no_warning) ->
         require_size(grid.shape, ends[-1])
         channels = np.empty((ends[-1], *grid.shape), np.float32)
     for one, volume, end in zip(paths, volumes, ends, strict=True):
-        with reading(one), np.errstate(over="ignore", invalid="ignore"):
-            channels[end - volume.channels : end] = volume.load()
+        with reading(one):
+            for source, target in zip(volume.load(), channels[end - volume.channels : end], strict=True):
+                copy_voxels(source, target)
     for channel in channels:
         _fill_gaps(channel, warn)
     return Image(np.moveaxis(channels, 0, 3), grid)

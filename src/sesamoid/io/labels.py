@@ -12,7 +12,7 @@ from sesamoid.io.files import AnyPath, has_suffix, reading, stem, visible
 from sesamoid.io.images import same_voxels, write_array
 from sesamoid.io.limits import MAX_LABEL_VALUE, MAX_LABELS, require_label_count
 from sesamoid.io.segments import join_names, merge, number_in, values_by_name
-from sesamoid.io.volume import Voxels, Warn, is_dicom_file, is_volume_file, no_warning, open_volume
+from sesamoid.io.volume import Voxels, Warn, copy_voxels, is_dicom_file, is_volume_file, no_warning, open_volume
 
 LabelFiles = Path | Mapping[str, Path]
 """One label map, or a mask for each named structure."""
@@ -29,7 +29,12 @@ def _smallest(values: Voxels) -> IntArray:
         raise InputError(f"holds the negative value {low}. Labels are 0 for background and positive otherwise.")
     if high > MAX_LABEL_VALUE:
         raise LimitError(f"holds the value {high:,}, and the limit is {MAX_LABEL_VALUE:,}. Renumber the labels.")
-    return values.astype(np.uint8 if high < 2**8 else np.uint16 if high < 2**16 else np.int32, order="C", copy=False)
+    kind = np.uint8 if high < 2**8 else np.uint16 if high < 2**16 else np.int32
+    if values.flags.c_contiguous:
+        return values.astype(kind, copy=False)
+    ordered: IntArray = np.empty(values.shape, kind)
+    copy_voxels(values, ordered)
+    return ordered
 
 
 def _rounded(values: Voxels) -> Voxels:

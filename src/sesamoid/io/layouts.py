@@ -1,6 +1,8 @@
 """The ways a data set lies on disk: ours, nnU-Net's, the Decathlon's, or listed in a CSV."""
 
+import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -102,7 +104,8 @@ def _paired_cases(root: Path, images: Path, labels: Path, findings: list[Finding
     suffixed = _suffixed(unpaired, scans)
     point_files = visible(root / "landmarks") if (root / "landmarks").is_dir() else []
     points = _by_case(path for path in point_files if has_suffix(path, *markups.SUFFIXES))
-    cases, seen = [], {}
+    cases: list[Case] = []
+    seen: dict[str, Scan] = {}
     for scan in scans:
         key = name_key(scan.name)
         try:
@@ -131,27 +134,34 @@ def _with_subjects(cases: list[Case], table: Path, findings: list[Finding]) -> l
         return cases
     subjects: dict[str, str] = {}
     spellings: dict[str, str] = {}
-    for row in rows:
+    for row in (row for row in rows if row["case"]):
         subject = spellings.setdefault(name_key(row["subject"]), row["subject"])
         if subjects.setdefault(name_key(stem(Path(row["case"]))), subject) != subject:
             raise InputError(f"{table}: gives the case {row['case']} two subjects. Keep one row for it.")
     if unlisted := [case.name for case in cases if name_key(case.name) not in subjects]:
-        unused = sorted(subjects.keys() - {name_key(case.name) for case in cases} - {""})
+        unused = sorted(subjects.keys() - {name_key(case.name) for case in cases})
         spare = f", and rows for no case ({', '.join(unused)})" if unused else ""
         message = f"has no row for {', '.join(unlisted)}{spare}. Give each case a row, spelt as its files are."
         findings.append(Finding(str(table), "error" if unused else "warning", message))
     return [replace(case, subject=subjects.get(name_key(case.name)) or case.name) for case in cases]
 
 
+def _listed_path(cell: str, table: Path) -> Path:
+    """Return the path in a cell, which may have been typed on another system, with its own slashes and accents."""
+    spellings = [cell, *(unicodedata.normalize(form, cell) for form in ("NFC", "NFD"))]
+    paths = [table.parent / spelling.replace("\\", "/") for spelling in spellings]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
 def _listed_case(row: Mapping[str, str], table: Path) -> Case:
-    paths = {column: table.parent / cell.replace("\\", "/") for column, cell in row.items() if cell}
+    paths = {column: _listed_path(cell, table) for column, cell in row.items() if cell}
     if "image" not in paths or "labels" not in paths:
         given = next(filter(None, row.values()), "")
         raise InputError(f"{table}: the row with '{given}' lacks its image or its labels. Fill it in or remove it.")
     channels = tuple(path for column, path in paths.items() if re.fullmatch(r"image(_?\d+)?", column))
     name = row.get("case") or group_channels(channels)[0].name
-    if re.search(r"[/\\]|^\.", name):
-        raise InputError(f"{table}: the case '{name}' cannot name a file. Leave out slashes and a leading dot.")
+    if re.search(r"[/\\\x00-\x1f]|^\.", name):
+        raise InputError(f"{table}: the case {name!r} cannot name a file. Keep to letters, digits and spaces.")
     labels = label_files(paths["labels"])
     return Case(name, row.get("subject", ""), Scan(name, channels), labels, paths.get("landmarks"))
 

@@ -13,7 +13,7 @@ from isal import igzip
 from sesamoid.errors import InputError
 from sesamoid.geometry import Grid, Matrix, affine_of
 from sesamoid.io.files import atomic, has_suffix
-from sesamoid.io.volume import LPS, Volume, Voxels, Warn, no_warning
+from sesamoid.io.volume import LPS, Volume, Voxels, Warn, copy_voxels, no_warning
 
 Header = Any
 
@@ -163,9 +163,11 @@ def write(data: Voxels, grid: Grid, path: Path, *, intent: str = "none") -> None
     header.set_slope_inter(1, 0)
     header.set_intent(intent)
     header["pixdim"], header["vox_offset"] = pixdim, header.single_vox_offset
+    ordered = np.empty(grid.shape, data.dtype, order="F")
     with atomic(path) as temporary, temporary.open("wb") as plain:
         packed = has_suffix(path, ".gz")
         with igzip.IGzipFile("", "wb", 1, plain, mtime=0) if packed else nullcontext(plain) as file:
             file.write(header.binaryblock.ljust(header.single_vox_offset, b"\0"))
             for channel in np.ndindex(data.shape[:2:-1]):
-                file.write(np.ascontiguousarray(data.T[channel]).reshape(-1).view(np.uint8).data)
+                copy_voxels(data.T[channel].T, ordered)
+                file.write(ordered.T.reshape(-1).view(np.uint8).data)

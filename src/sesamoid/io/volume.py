@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sesamoid.compute import split
 from sesamoid.errors import InputError
 from sesamoid.geometry import Grid
 from sesamoid.io.files import has_suffix, reading, visible
@@ -21,6 +22,7 @@ Warn = Callable[[str], None]
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Maps LPS to RAS, and back."""
 
+_SLAB_VOXELS = 2**17
 # The module that reads each suffix. Anything else is DICOM, whose files often have none.
 _READERS = {".nii": "nifti", ".nii.gz": "nifti", ".nrrd": "nrrd", ".nhdr": "nrrd", ".mha": "meta", ".mhd": "meta"}
 
@@ -41,6 +43,18 @@ class Volume:
 
 def no_warning(message: str) -> None:
     """Say nothing."""
+
+
+def copy_voxels(source: Voxels, target: Voxels) -> None:
+    """Copy (i, j, k) between a file's order and C order, in slabs that stay in cache while they are transposed."""
+    rows = max(1, _SLAB_VOXELS // (source.shape[0] * source.shape[2]))
+
+    def copy(start: int, stop: int) -> None:
+        for row in range(start * rows, stop * rows, rows):
+            with np.errstate(over="ignore", invalid="ignore"):
+                target[:, row : row + rows] = source[:, row : row + rows].copy(order="K")
+
+    split(copy, -(-source.shape[1] // rows))
 
 
 def is_volume_file(path: Path) -> bool:
