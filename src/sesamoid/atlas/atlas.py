@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sesamoid.atlas.scan import Scan
-from sesamoid.geometry import FloatArray, Grid, IntArray
+from sesamoid.geometry import FloatArray, Grid, IntArray, Points
 from sesamoid.geometry.transform import Transform
 from sesamoid.geometry.votes import Votes, tally
 from sesamoid.registration.deform import agreement, deform
@@ -16,7 +16,8 @@ from sesamoid.registration.level import Level
 _STEPS_PER_UNIT, _ZERO_STEP = 110.0, 24.0  # intensities from -0.2 to 2.1 fit a byte
 _OUTSIDE_WEIGHT = 0.15  # beyond its field of view a scan repeats its edge, and counts this much
 _SURVEY_VOXELS = 12_000  # a level this fine shows tissues' intensities, and whether a pose is right
-_CROP_MARGIN = 0.03
+_CROP_MARGIN = 0.03  # of the atlas's width
+_OUTLINE_POINTS = 7
 
 
 def to_bytes(volume: FloatArray) -> IntArray:
@@ -52,8 +53,8 @@ class Members:
 
     def votes(self) -> Votes:
         """Return the share of the members that give each label."""
-        planes = [tally(self.labels[:, i : i + 1], self.coverage(slice(i, i + 1))) for i in range(self.labels.shape[1])]
-        return Votes(np.concatenate([p.labels for p in planes], 1), np.concatenate([p.shares for p in planes], 1))
+        planes = [slice(i, i + 1) for i in range(self.labels.shape[1])]
+        return Votes.stack([tally(self.labels[:, plane], self.coverage(plane)) for plane in planes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +82,16 @@ class Atlas:
     def survey(self) -> Level:
         return self.levels[survey_index([level.grid for level in self.levels])]
 
+    @property
+    def outline_mm(self) -> Points:
+        """Points (n, 3) through the atlas's box, out to its faces."""
+        steps = [np.linspace(0, size - 1, _OUTLINE_POINTS) for size in self.grid.shape]
+        return self.grid.to_world(np.stack(np.meshgrid(*steps), axis=-1).reshape(-1, 3))
+
     def box_in(self, grid: Grid, atlas_to_scan: Transform) -> tuple[slice, ...]:
         """Return the part of a scan's grid that the atlas lies on."""
-        coarse = self.levels[0].grid
-        margin_mm = coarse.spacing_mm.min() / 2 + _CROP_MARGIN * np.median(coarse.shape * coarse.spacing_mm)
-        return grid.box_around(atlas_to_scan(coarse.points_mm()), margin_mm)
+        margin_mm = _CROP_MARGIN * np.median(self.grid.shape * self.grid.spacing_mm)
+        return grid.box_around(atlas_to_scan(self.outline_mm), margin_mm)
 
     def standardise(self, scan: Scan, atlas_to_scan: Transform) -> Scan:
         """Return the part of a scan under the atlas, in the atlas's intensities and free of shading."""

@@ -1,6 +1,5 @@
-"""Tree ensembles kept as plain arrays: grown by scikit-learn and LightGBM, run by compiled kernels."""
+"""Randomized trees kept as plain arrays: grown by scikit-learn, run by a compiled kernel."""
 
-from sesamoid.forest.boosted import BoostedTrees
 from sesamoid.forest.randomized import Tree
 
-__all__ = ["BoostedTrees", "Tree"]
+__all__ = ["Tree"]

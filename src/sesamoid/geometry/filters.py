@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sesamoid.compute import kernel, split
-from sesamoid.geometry.sampling import as_volume, sample_points
-from sesamoid.geometry.types import FloatArray, IntArray, Points
+from sesamoid.geometry.sampling import as_volume
+from sesamoid.geometry.types import FloatArray, IntArray
 
 _GAUSSIAN_REACH = 2.5  # sigmas; the tails beyond hold about 1% of the weight
 
@@ -124,9 +124,3 @@ def blur(volume: FloatArray, sigma: ArrayLike) -> FloatArray:
     """Return `volume` under a Gaussian of `sigma` voxels along each axis; wide ones are applied on a coarser grid."""
     shape, sigmas = volume.shape[1:], np.zeros(3) + sigma
     return resize(volume, shape, sigmas) if sigmas.max() < 3 else resize(_blurred_small(volume, sigmas), shape)
-
-
-def blur_at(volume: FloatArray, sigma: FloatArray, indices: Points) -> FloatArray:
-    """Return what `blur` would at some voxels (n, 3), shaped (channel, n)."""
-    small = _blurred_small(volume, sigma)
-    return sample_points(small, (indices + 0.5) * np.divide(small.shape[1:], volume.shape[1:], dtype=np.float32) - 0.5)

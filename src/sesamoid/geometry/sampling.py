@@ -9,7 +9,7 @@ import numpy as np
 from sesamoid.compute import inline, kernel, split
 from sesamoid.geometry.types import BoolArray, FloatArray, IntArray, Matrix, Points
 
-_NO_FIELD = np.zeros((3, 0, 0, 0), np.float32)
+NO_FIELD = np.zeros((3, 0, 0, 0), np.float32)
 
 
 def as_volume(array: FloatArray) -> FloatArray:
@@ -115,7 +115,7 @@ def _vote(start: int, stop: int, labels: IntArray, matrix: FloatArray, field: Fl
 
 
 def _mapping(matrix: Matrix, field: FloatArray | None) -> tuple[FloatArray, FloatArray]:
-    return as_volume(matrix), _NO_FIELD if field is None else as_volume(field)
+    return as_volume(matrix), NO_FIELD if field is None else as_volume(field)
 
 
 def sample(volume: FloatArray, shape: tuple[int, ...], matrix: Matrix, field: FloatArray | None = None) -> FloatArray:

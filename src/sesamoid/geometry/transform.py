@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from typing import overload
 
@@ -12,7 +13,7 @@ from sesamoid.errors import InputError
 from sesamoid.geometry.filters import blur, resize
 from sesamoid.geometry.grid import Grid, apply
 from sesamoid.geometry.image import Image, LabelMap
-from sesamoid.geometry.sampling import as_volume, inside, sample, sample_labels, sample_points
+from sesamoid.geometry.sampling import NO_FIELD, as_volume, inside, sample, sample_labels, sample_points
 from sesamoid.geometry.types import BoolArray, FloatArray, IntArray, Matrix, Points
 
 # Half steps converge wherever the map stretches by less than four times; thirty leave under 1% of most errors.
@@ -131,7 +132,7 @@ class Transform:
     def onto(self, moving: Grid) -> Lookup:
         """Return where each fixed voxel reads a volume on `moving`."""
         matrix = moving.world_to_index @ self.linear @ self.grid.affine
-        return Lookup(moving.shape, matrix, resize_field(self.field, self.grid.shape))
+        return Lookup(moving.shape, matrix, self.grid.shape, resize_field(self.field, self.grid.shape))
 
     @overload
     def warp(self, moving: Image) -> Image: ...
@@ -163,13 +164,14 @@ class Lookup:
 
     source_shape: tuple[int, ...]
     matrix: Matrix
-    field: FloatArray
+    shape: tuple[int, ...]
+    field: FloatArray = dataclasses.field(default_factory=lambda: NO_FIELD)
 
     def values(self, volume: FloatArray) -> FloatArray:
-        return sample(volume, self.field.shape[1:], self.matrix, self.field)
+        return sample(volume, self.shape, self.matrix, self.field)
 
     def labels(self, labels: IntArray) -> IntArray:
-        return sample_labels(labels, self.field.shape[1:], self.matrix, self.field)
+        return sample_labels(labels, self.shape, self.matrix, self.field)
 
     def inside(self) -> BoolArray:
-        return inside(self.source_shape, self.field.shape[1:], self.matrix, self.field)
+        return inside(self.source_shape, self.shape, self.matrix, self.field)

@@ -28,6 +28,11 @@ class Votes:
     def empty(cls, shape: tuple[int, ...]) -> "Votes":
         return cls(np.zeros((PLACES, *shape), np.uint16), np.zeros((PLACES, *shape), np.float32))
 
+    @classmethod
+    def stack(cls, slabs: "list[Votes]") -> "Votes":
+        """Return votes joined along i."""
+        return cls(np.concatenate([s.labels for s in slabs], axis=1), np.concatenate([s.shares for s in slabs], axis=1))
+
     @property
     def winners(self) -> IntArray:
         return self.labels[0]
@@ -39,28 +44,19 @@ class Votes:
             share += shares[box] * (labels[box] == label)
         return share
 
-    def at(self, flat: IntArray) -> tuple[IntArray, FloatArray]:
-        """Return the labels and shares (PLACES, n) at flat voxel indices."""
-        return self.labels.reshape(PLACES, -1).take(flat, axis=1), self.shares.reshape(PLACES, -1).take(flat, axis=1)
-
-    def rival_at(self, flat: IntArray, label: int) -> tuple[IntArray, FloatArray]:
-        """Return the likeliest label but `label`, and its share, at flat voxel indices."""
-        places = flat + self.winners.size * (self.winners.take(flat) == label)
-        return self.labels.take(places), self.shares.take(places)
-
     def extents(self, count: int, least: float) -> IntArray:
         """Return the lowest and highest voxel (label, 2, 3) where each label's share is above `least`."""
         extents = np.tile([[np.iinfo(np.int32).max], [-1]], (count, 1, 3))
         _extend(self.labels, self.shares, least, extents)
         return extents
 
-    def enter(self, label: int, flat: IntArray, shares: FloatArray) -> None:
-        """Give a label shares at flat voxel indices where it has none yet, dropping whichever label is then last."""
-        _enter(self.labels.reshape(PLACES, -1), self.shares.reshape(PLACES, -1), label, flat, as_volume(shares))
+    def enter(self, label: int, box: tuple[slice, ...], shares: FloatArray) -> None:
+        """Give a label shares in a box where it has none yet, dropping whichever label is then last."""
+        _enter(self.labels, self.shares, int(label), tuple(int(part.start) for part in box), as_volume(shares))
 
     def through(self, lookup: Lookup) -> "Votes":
         """Return the probabilities, interpolated linearly, on a lookup's fixed grid; background beyond this one's."""
-        out = Votes.empty(lookup.field.shape[1:])
+        out = Votes.empty(lookup.shape)
         arrays = self.labels, self.shares, as_volume(lookup.matrix), as_volume(lookup.field), out.labels, out.shares
         split(_interpolate, out.labels.shape[1], *arrays, work=out.labels.size)
         np.multiply(out.labels, lookup.inside(), out=out.labels)
@@ -167,12 +163,15 @@ def _extend(labels: IntArray, shares: FloatArray, least: float, extents: IntArra
 
 
 @kernel
-def _enter(labels: IntArray, shares: FloatArray, label: int, flat: IntArray, values: FloatArray) -> None:
-    for n in range(len(flat)):
-        at, place = flat[n], PLACES
-        while place and values[n] > shares[place - 1, at]:
-            place -= 1
-            if place + 1 < PLACES:
-                labels[place + 1, at], shares[place + 1, at] = labels[place, at], shares[place, at]
-        if place < PLACES:
-            labels[place, at], shares[place, at] = label, values[n]
+def _enter(labels: IntArray, shares: FloatArray, label: int, corner: tuple[int, ...], values: FloatArray) -> None:
+    for a in range(values.shape[0]):
+        for b in range(values.shape[1]):
+            for c in range(values.shape[2]):
+                i, j, k, place = corner[0] + a, corner[1] + b, corner[2] + c, PLACES
+                while place and values[a, b, c] > shares[place - 1, i, j, k]:
+                    place -= 1
+                    if place + 1 < PLACES:
+                        labels[place + 1, i, j, k] = labels[place, i, j, k]
+                        shares[place + 1, i, j, k] = shares[place, i, j, k]
+                if place < PLACES:
+                    labels[place, i, j, k], shares[place, i, j, k] = label, values[a, b, c]

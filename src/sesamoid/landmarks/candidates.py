@@ -12,6 +12,8 @@ from sesamoid.landmarks.detector import Detector
 
 CANDIDATES = 50
 _PEAKS = 10  # of the candidates are separate peaks; the rest are simply the best cells, since scores form ridges
+_PLACES_A_TURN = 3
+_SCOUTS, _TURNS_IN_FULL = 3, 40
 _SHORTLIST = 300
 _VOTERS_A_LANDMARK = 160
 _VOTE_BLUR = 0.9  # cells
@@ -25,7 +27,9 @@ def _ball() -> Points:
 
 
 def _lattice(canvas: Canvas, stride: int) -> IntArray:
-    return np.stack(np.meshgrid(*(np.arange((n - 1) % stride // 2, n, stride) for n in canvas.grid.shape), indexing="ij"), -1)
+    return np.stack(
+        np.meshgrid(*(np.arange((n - 1) % stride // 2, n, stride) for n in canvas.grid.shape), indexing="ij"), -1
+    )
 
 
 def _best_cells(votes: FloatArray) -> tuple[Points, FloatArray]:
@@ -44,37 +48,54 @@ def _best_cells(votes: FloatArray) -> tuple[Points, FloatArray]:
     return places[rows, order], scores[rows, order]
 
 
-def near_pose(detector: Detector, canvas: Canvas, points_mm: Points, pose: Matrix, radius_mm: float) -> tuple[Points, FloatArray]:
+def near_pose(
+    detector: Detector, canvas: Canvas, points_mm: Points, pose: Matrix, radius_mm: float
+) -> tuple[Points, FloatArray]:
     """Return candidates (landmark, candidate, 3) and their scores, within a radius of where a pose puts the points."""
     grid, expected = canvas.grid, apply(pose, points_mm)
     voxels = np.rint(grid.to_index(expected[:, None] + radius_mm * _ball())).astype(np.int64).reshape(-1, 3)
     voxels = voxels[((voxels >= 0) & (voxels < grid.shape)).all(axis=1)]
     half = int(np.ceil(radius_mm / detector.spacing_mm))
     origins = grid.to_index(expected) - half
-    cells, scores = _best_cells(detector.vote(canvas, voxels, pose[:3, :3], origins, (len(origins), *[2 * half + 1] * 3)))
+    cells, scores = _best_cells(
+        detector.vote(canvas, voxels, pose[:3, :3], origins, (len(origins), *[2 * half + 1] * 3))
+    )
     return grid.to_world(origins[:, None] + cells), scores
 
 
 def anywhere(detector: Detector, canvas: Canvas, count: int) -> tuple[Points, FloatArray]:
     """Return candidates for `count` landmarks from the whole scan, by features that need no pose."""
-    votes = detector.vote(canvas, _lattice(canvas, 1).reshape(-1, 3), np.eye(3), np.zeros((count, 3)), (count, *canvas.grid.shape))
+    votes = detector.vote(
+        canvas, _lattice(canvas, 1).reshape(-1, 3), np.eye(3), np.zeros((count, 3)), (count, *canvas.grid.shape)
+    )
     cells, scores = _best_cells(votes)
     return canvas.grid.to_world(cells), scores
 
 
-def poses_for(detector: Detector, canvas: Canvas, points_mm: Points, turns: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return for each turn (n, 3, 3) the pose that most votes agree on, and how many do."""
+def poses_for(
+    detector: Detector, canvas: Canvas, points_mm: Points, turns: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return for each turn (n, 3, 3) the few poses that most votes agree on, and how many do."""
     lattice, centre = _lattice(canvas, _STRIDE), points_mm.mean(axis=0)
     voxels, shape = lattice.reshape(-1, 3), tuple(size + 2 for size in lattice.shape[:3])
     first, to_index = voxels[0] - _STRIDE, canvas.grid.world_to_index[:3, :3]
+    if len(turns) > _TURNS_IN_FULL and len(detector.voters) > _SCOUTS:  # a few trees weed out most turns
+        _, votes = poses_for(detector.keeping(range(_SCOUTS)), canvas, points_mm, turns)
+        turns = turns[np.argsort(-votes[::_PLACES_A_TURN], kind="stable")[:_TURNS_IN_FULL]]
+    block = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
-    def best(turn: FloatArray) -> tuple[Matrix, float]:
+    def best(turn: FloatArray) -> list[tuple[Matrix, float]]:
         origins = first + (points_mm - centre) @ (to_index @ turn).T
-        votes = blur(detector.vote(canvas, voxels, turn, origins, (1, *shape), _STRIDE), 0.6)[0]
-        peak = np.array(np.unravel_index(votes.argmax(), shape))
-        around = np.clip(peak + np.indices((3, 3, 3)).reshape(3, -1).T - 1, 0, np.array(shape) - 1)
-        cell = np.average(around, axis=0, weights=votes[tuple(around.T)] + 1e-12)
-        return affine_of(turn, canvas.grid.to_world(first + _STRIDE * cell) - turn @ centre), float(votes.max())
+        votes, found = blur(detector.vote(canvas, voxels, turn, origins, (1, *shape), _STRIDE), 0.6)[0], []
+        for _ in range(_PLACES_A_TURN):
+            peak = np.array(np.unravel_index(votes.argmax(), shape))
+            around = np.clip(peak + block, 0, np.array(shape) - 1)
+            cell = np.average(around, axis=0, weights=votes[tuple(around.T)] + 1e-12)
+            found.append(
+                (affine_of(turn, canvas.grid.to_world(first + _STRIDE * cell) - turn @ centre), float(votes[*peak]))
+            )
+            votes[*map(slice, np.maximum(peak - 2, 0), peak + 3)] = 0
+        return found
 
-    poses, scores = zip(*each(best, turns), strict=True)
+    poses, scores = zip(*(pair for found in each(best, turns) for pair in found), strict=True)
     return np.array(poses), np.array(scores)

@@ -10,7 +10,7 @@ import numpy as np
 from sesamoid.atlas.scan import Scan
 from sesamoid.geometry import FloatArray, Grid, IntArray, Points
 from sesamoid.geometry.filters import blur, resize
-from sesamoid.registration.similarity import local_contrast
+from sesamoid.registration.similarity import compressed, local_contrast
 
 _NEAR_WINDOW, _FAR_WINDOW, _FAR_BLUR = 4.0, 10.0, 1.3  # sigmas, in canvas voxels
 CONTEXT_LAYERS = 3
@@ -18,6 +18,7 @@ CONTEXT_LAYERS = 3
 
 def context_layers(volume: FloatArray, grid: Grid) -> FloatArray:
     """Return for each channel its local contrast, its blurred contrast in a wider window, and how busy it is."""
+    volume = compressed(volume)
     smooth = blur(volume, _FAR_BLUR)
     busy = np.sqrt(blur(np.square(volume - smooth), _FAR_BLUR))
     wide = local_contrast(np.concatenate([smooth, 3 * busy]), grid, _FAR_WINDOW)

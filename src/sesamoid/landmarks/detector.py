@@ -12,8 +12,8 @@ from sesamoid.compute import kernel
 from sesamoid.forest import Tree
 from sesamoid.geometry import FloatArray, IntArray, Points
 from sesamoid.geometry.sampling import as_volume
-from sesamoid.landmarks.canvas import Canvas, context_layers
-from sesamoid.landmarks.gabor import gabor_layers
+from sesamoid.landmarks.canvas import CONTEXT_LAYERS, Canvas, context_layers
+from sesamoid.landmarks.gabor import GABOR_LAYERS, gabor_layers
 
 MODES = 2
 """Landmarks that a leaf may name."""
@@ -84,6 +84,10 @@ class Detector:
     @property
     def oriented(self) -> bool:
         return bool(self.probes_mm.any())
+
+    @property
+    def layers_a_channel(self) -> int:
+        return CONTEXT_LAYERS if self.oriented else GABOR_LAYERS
 
     def canvas(self, scan: Scan) -> Canvas:
         reach = _GREATEST_STRETCH * np.linalg.norm(self.probes_mm, axis=1).max() / self.spacing_mm

@@ -26,7 +26,9 @@ def _orientations() -> tuple[FloatArray, list[FloatArray]]:
     directions = np.c_[np.sqrt(1 - height**2) * np.cos(angle), np.sqrt(1 - height**2) * np.sin(angle), height]
     bases = []
     for degree in _DEGREES:  # by the addition theorem, a Legendre polynomial of the cosines factors into harmonics
-        strengths, vectors = np.linalg.eigh((2 * degree + 1) * np.polynomial.Legendre.basis(degree)(directions @ directions.T))
+        strengths, vectors = np.linalg.eigh(
+            (2 * degree + 1) * np.polynomial.Legendre.basis(degree)(directions @ directions.T)
+        )
         bases.append((vectors * np.sqrt(np.abs(strengths)))[:, -(2 * degree + 1) :])
     fitting = np.linalg.pinv(np.hstack(bases)).astype(np.float32)
     return directions, np.split(fitting, np.cumsum([2 * degree + 1 for degree in _DEGREES])[:-1])
@@ -35,7 +37,9 @@ def _orientations() -> tuple[FloatArray, list[FloatArray]]:
 def gabor_magnitude(channel: FloatArray, wave: FloatArray) -> FloatArray:
     """Return the magnitude of a zero-mean Gabor filter's response; `wave` is in cycles a voxel along each axis."""
     sigma = _SIGMA_PER_WAVELENGTH / np.linalg.norm(wave)
-    phase = sum(2 * np.pi * cycles * index for cycles, index in zip(wave, np.indices(channel.shape, sparse=True), strict=True))
+    phase = sum(
+        2 * np.pi * cycles * index for cycles, index in zip(wave, np.indices(channel.shape, sparse=True), strict=True)
+    )
     carrier = np.stack([np.cos(phase), np.sin(phase)]).astype(np.float32)
     parts = blur(np.concatenate([carrier * channel, carrier, channel[None]]), sigma)
     return np.asarray(np.hypot(*(parts[:2] - parts[2:4] * parts[4])))

@@ -9,27 +9,31 @@ import numpy as np
 
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.scan import Scan
+from sesamoid.compute import each
 from sesamoid.geometry import BoolArray, FloatArray, Grid, Matrix, Points, apply
 from sesamoid.geometry.arrange import THICK
 from sesamoid.geometry.fitting import fit_affine, thin_plate
-from sesamoid.geometry.rotations import MIRROR, all_rotations, angle_between, nearest_rotation, rotation
-from sesamoid.geometry.transform import Transform, unfold
+from sesamoid.geometry.rotations import MIRROR, all_rotations, nearest_rotation, rotation
+from sesamoid.geometry.transform import Transform
 from sesamoid.landmarks.candidates import anywhere, near_pose, poses_for
 from sesamoid.landmarks.canvas import Canvas
 from sesamoid.landmarks.detector import Detector
+from sesamoid.landmarks.matching import match
+from sesamoid.landmarks.prior import ShapePrior
 from sesamoid.landmarks.teaching import FOLDS
 
 _SEARCH_RADIUS = 0.28  # of the anatomy's size, round where a pose puts a landmark
 _FAINT = 0.05  # a landmark is absent rather than at a score below this share of a usual peak
 _CAP_SIGMAS = 5.0
-_PRIOR_WEIGHT = 1.0  # of all a landmark's triplets together, against its detector's log score
+_EFFORT = 0.1  # near a pose the candidates cluster, and little search is needed
+_PRIOR_STRENGTH = 2.0  # of all a landmark's triplets together, against its detector's log score
 _AFFINE_STIFFNESS = 0.02
 _SPLINE_SMOOTHING = 0.5  # of the anatomy's size
 _SPLINE_NODES = 16
 _ROTATIONS, _SPINS = 500, 18
-_FINALISTS = 3
-_DISTINCT_RADIANS = 0.6
-_RIVAL_SHARE = 0.8  # of the best vote so far; a pose with fewer is not worth a closer look
+_MOST_VOXELS_ACROSS = 100
+_FINALISTS = 4
+_RIVAL_SHARE = 0.6  # of the best vote so far; a pose with fewer is not worth a closer look
 _CLEARLY_BETTER = 0.04  # in fit; by this much a less usual pose must beat a more usual one
 
 
@@ -41,6 +45,7 @@ class Placement:
     absent: BoolArray
     transform: Transform
     fit: float
+    strength: float  # the mean vote of a tree for a landmark's best candidate
 
     @property
     def mirrored(self) -> bool:
@@ -57,12 +62,33 @@ class Locator:
 
     points_mm: Points
     size_mm: float
-    prior: Points | None
+    prior: ShapePrior
     coarse: Detector | None
     fine: Detector
     usual_turns: FloatArray
     may_mirror: bool
     good_fit: float
+
+    def __post_init__(self) -> None:
+        count = len(self.points_mm)
+        if self.points_mm.shape != (count, 3) or len(self.prior.shape_mm) != count or not self.size_mm > 0:
+            raise ValueError("a locator's landmarks must fit its shape prior")
+        if self.usual_turns.shape[1:] != (3, 3) or not len(self.usual_turns):
+            raise ValueError("a locator needs a usual turn")
+        for detector in self._detectors:
+            if not detector.voters or any(voter.landmark.max() >= count for voter in detector.voters):
+                raise ValueError("a detector names a landmark that does not exist")
+            if self.size_mm > _MOST_VOXELS_ACROSS * detector.spacing_mm:
+                raise ValueError("a detector's voxels are too small for its anatomy")
+
+    @property
+    def _detectors(self) -> list[Detector]:
+        return [detector for detector in (self.coarse, self.fine) if detector is not None]
+
+    def require_channels(self, channels: int) -> None:
+        """Refuse detectors that would probe a layer which scans of so many channels do not have."""
+        if any(detector.layers.max() >= channels * detector.layers_a_channel for detector in self._detectors):
+            raise ValueError("a detector reads a channel that the atlas does not have")
 
     def unseen_by(self, fold: int) -> Locator:
         """Return the locator with only the trees that never saw a fold's subjects."""
@@ -78,20 +104,21 @@ class Locator:
         fine = self.fine.canvas(overview)
         if self.coarse is None:
             candidates, scores = anywhere(self.fine, fine, len(self.points_mm))
-            return self._placed(overview, atlas, *self._choose(candidates, scores, fine.grid, None))
+            return self._placed(overview, atlas, *self._choose(candidates, scores, fine.grid, None), scores)
         coarse = self.coarse.canvas(overview)
-        best, most_votes = None, 0.0
-        for turns in self._turns(atlas.grid, scan.grid):
-            poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns)
-            finalists = _finalists(poses, votes, _RIVAL_SHARE * max(most_votes, votes.max()))
-            found = max((self.settle(overview, fine, atlas, pose) for pose in finalists), key=lambda p: p.fit, default=best)
-            assert found is not None  # the first poses have no rival to fall short of
-            if best is None or found.fit > best.fit + _CLEARLY_BETTER:
-                best = found
-            most_votes = max(most_votes, votes.max())
-            if best.fit >= self.good_fit:
+        best: Placement | None = None
+        best_tier, most_votes = 0, 0.0
+        for tier, turns in enumerate(self._turns(atlas.grid, scan.grid)):
+            content = best is not None and best.fit >= self.good_fit
+            if content and tier > self.may_mirror:  # a mirror image can fit well, so the other side always has a say
                 break
-        assert best is not None
+            poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns)
+            finalists = self._finalists(poses, votes, (1 if content else _RIVAL_SHARE) * max(most_votes, votes.max()))
+            most_votes = max(most_votes, votes.max())
+            for found in each(lambda pose: self.settle(overview, fine, atlas, pose), finalists):
+                if best is None or found.fit > best.fit + _CLEARLY_BETTER * (tier > best_tier):
+                    best, best_tier = found, tier
+        assert best is not None  # the first poses have no rival to fall short of
         return best
 
     def settle(self, scan: Scan, canvas: Canvas, atlas: Atlas, pose: Matrix) -> Placement:
@@ -99,7 +126,7 @@ class Locator:
         for _ in range(2):
             candidates, scores = near_pose(self.fine, canvas, self.points_mm, pose, _SEARCH_RADIUS * self.size_mm)
             points, absent, pose = self._choose(candidates, scores, canvas.grid, pose)
-        return self._placed(scan, atlas, points, absent, pose)
+        return self._placed(scan, atlas, points, absent, pose, scores)
 
     def _turns(self, atlas: Grid, scan: Grid) -> Iterator[FloatArray]:
         """Yield ever less likely sets of turns."""
@@ -115,36 +142,53 @@ class Locator:
             yield from (turns[np.linalg.det(turns) * np.linalg.det(side) > 0] for side in sides)
         yield from (side @ all_rotations(_ROTATIONS) for side in sides)
 
-    def _choose(self, candidates: Points, scores: FloatArray, grid: Grid, pose: Matrix | None) -> tuple[Points, BoolArray, Matrix]:
+    def _choose(
+        self, candidates: Points, scores: FloatArray, grid: Grid, pose: Matrix | None
+    ) -> tuple[Points, BoolArray, Matrix]:
         """Return one candidate for each landmark, which are absent, and the affine pose that the rest give."""
         seen = grid.contains(candidates) & (scores > 0)
         usual = max(float(np.quantile(scores.max(axis=1), 0.75)), 1e-12)
         unary = np.where(seen, -np.log(np.maximum(scores, 1e-12) / usual), np.inf)
-        chosen = np.where(unary.min(1) < -np.log(_FAINT), unary.argmin(1), -1) #SHIM
+        mirror = pose is not None and bool(np.linalg.det(pose) < 0)
+        chosen = match(
+            candidates @ MIRROR if mirror else candidates,
+            unary,
+            self.prior,
+            self.prior.weight(_PRIOR_STRENGTH),
+            cap_sigmas=_CAP_SIGMAS,
+            absent_cost=-np.log(_FAINT),
+            handed=True,
+            effort=1.0 if pose is None else _EFFORT,
+        ).labels
         absent, rows = chosen < 0, np.arange(len(chosen))
         points, trust = candidates[rows, chosen], np.minimum(scores[rows, chosen] / usual, 1)
         if (~absent).sum() < 4:
             return points, np.ones_like(absent), np.eye(4) if pose is None else pose
-        mirror = pose is not None and np.linalg.det(pose) < 0
-        fitted = fit_affine(self.points_mm[~absent], points[~absent], trust[~absent], mirror=mirror, stiffness=_AFFINE_STIFFNESS)
+        fitted = fit_affine(
+            self.points_mm[~absent], points[~absent], trust[~absent], mirror=mirror, stiffness=_AFFINE_STIFFNESS
+        )
         return points, absent, fitted
 
-    def _placed(self, scan: Scan, atlas: Atlas, points: Points, absent: BoolArray, pose: Matrix) -> Placement:
+    def _placed(
+        self, scan: Scan, atlas: Atlas, points: Points, absent: BoolArray, pose: Matrix, scores: FloatArray
+    ) -> Placement:
         transform = Transform.affine(atlas.grid, pose)
         if not absent.all():
             spline = thin_plate(self.points_mm[~absent], points[~absent], smoothing_mm=_SPLINE_SMOOTHING * self.size_mm)
             nodes = atlas.grid.with_shape(tuple(np.minimum(atlas.grid.shape, _SPLINE_NODES)))
             transform = Transform.through(atlas.grid, pose, spline(nodes.points_mm()))
         points = np.where(absent[:, None], transform(self.points_mm), points)
-        return Placement(points, absent, transform, atlas.fit(scan, transform))
+        seen = scan.grid.contains(points)
+        strength = float(scores.max(axis=1)[seen].sum() / max(seen.sum(), 1) / len(self.fine.voters))
+        return Placement(points, absent, transform, atlas.fit(scan, transform), strength)
 
-
-def _finalists(poses: FloatArray, votes: FloatArray, least_votes: float) -> list[Matrix]:
-    """Return the few best poses that are not near each other."""
-    chosen: list[Matrix] = []
-    for n in np.argsort(-votes, kind="stable"):
-        if len(chosen) == _FINALISTS or votes[n] < least_votes:
-            break
-        if all(angle_between(poses[n][:3, :3], other[:3, :3]) > _DISTINCT_RADIANS for other in chosen):
-            chosen.append(poses[n])
-    return chosen
+    def _finalists(self, poses: FloatArray, votes: FloatArray, least_votes: float) -> list[Matrix]:
+        """Return the few best poses that put the landmarks in clearly different places."""
+        chosen: list[Matrix] = []
+        for n in np.argsort(-votes, kind="stable"):
+            if len(chosen) == _FINALISTS or votes[n] < least_votes:
+                break
+            gaps = (np.linalg.norm(apply(poses[n] - other, self.points_mm), axis=1).mean() for other in chosen)
+            if all(gap > _SEARCH_RADIUS * self.size_mm for gap in gaps):
+                chosen.append(poses[n])
+        return chosen

@@ -27,7 +27,9 @@ def spread(points: Points, count: int, taken: Points) -> Points:
     """Return `count` of the points, evenly spaced and away from those already `taken`."""
     points = points[:: len(points) // _CHOICES + 1]
     chosen = list(taken)
-    distance = np.linalg.norm(points[:, None] - (taken if len(taken) else points.mean(axis=0)[None]), axis=2).min(axis=1)
+    distance = np.linalg.norm(points[:, None] - (taken if len(taken) else points.mean(axis=0)[None]), axis=2).min(
+        axis=1
+    )
     for _ in range(min(count, len(points))):
         chosen.append(points[distance.argmax()])
         distance = np.minimum(distance, np.linalg.norm(points - chosen[-1], axis=1))

@@ -21,7 +21,7 @@ FOLDS = 4
 _PROBES = 200
 _VIEWS = 120  # perturbed looks at the training scans for each tree
 _TRIES = 30
-_WARP = 0.03  # of the anatomy's size: each probe strays so, as it would in another person
+_WARP = 0.1  # each probe strays by this share of its length, as it would in another person
 _CUT_SHARE = 0.25  # of views lose what lies beyond a random plane, as at the end of a field of view
 _LEAF_PRIOR = 2.0  # background samples added to each leaf, so that small ones are not sure
 
@@ -41,8 +41,8 @@ class Recipe:
     trees: int
 
 
-COARSE = Recipe(1 / 12, 0.8, 0.45, 0.5, 0.17, 0.1, 40_000, 14, 12)
-FINE = Recipe(1 / 28, 0.45, 0.25, 0.05, 0.1, 0.06, 60_000, 20, 16)
+COARSE = Recipe(1 / 12, 0.6, 0.45, 0.5, 0.17, 0.12, 40_000, 16, 16)
+FINE = Recipe(1 / 28, 0.38, 0.25, 0.05, 0.1, 0.06, 60_000, 20, 16)
 INVARIANT = Recipe(1 / 20, 0.0, 0.12, 0.5, 0.0, 0.0, 60_000, 20, 16)
 
 
@@ -78,7 +78,7 @@ def _view(
     outside = ((near < -0.5) | (near >= np.array(grid.shape) - 0.5)).any(axis=1)
     voxels = np.rint(np.where((outside | (rng.random(count) < recipe.background))[:, None], anywhere, near)).astype(int)
     points = grid.to_world(voxels)
-    strays = rng.normal(0, _WARP, (len(detector.layers), 3)) * np.linalg.norm(detector.probes_mm, axis=1)[:, None] * 2
+    strays = rng.normal(0, _WARP, (len(detector.layers), 3)) * np.linalg.norm(detector.probes_mm, axis=1)[:, None]
     probes = (detector.probes_mm + strays) @ turn.T
     features = canvas.padded.take(canvas.bases(voxels)[:, None] + canvas.offsets(detector.layers, probes))
     if detector.oriented:
@@ -97,17 +97,23 @@ def _voter(tree: Tree, leaves: IntArray, nearest: IntArray, ways: Points, close:
     """Return the tree with each leaf's histogram of landmarks (Wang et al. 2010, eq. 3) cut to its highest bins."""
     nodes, count = len(tree.feature), int(nearest.max()) + 1
     bins = leaves.astype(np.int64) * count + nearest
-    totals = np.stack([np.bincount(bins, close * part, nodes * count) for part in (1.0, *ways.T, (ways**2).sum(axis=1))])
+    totals = np.stack(
+        [np.bincount(bins, close * part, nodes * count) for part in (1.0, *ways.T, (ways**2).sum(axis=1))]
+    )
     totals = totals.reshape(5, nodes, count)
     best = np.argsort(-totals[0], axis=1, kind="stable")[:, np.arange(MODES) % count]
     hits, *sums, squares = np.take_along_axis(totals, best[None], axis=2)
     way = np.stack(sums, axis=-1) / np.maximum(hits, 1)[..., None]
     scatter = (squares - hits * (way**2).sum(axis=-1) + 4 * blur_mm**2) / np.maximum(hits, 1)
-    weight = hits / (np.bincount(leaves, minlength=nodes)[:, None] + _LEAF_PRIOR) / (1 + scatter / blur_mm**2) * (hits > 1)
+    weight = (
+        hits / (np.bincount(leaves, minlength=nodes)[:, None] + _LEAF_PRIOR) / (1 + scatter / blur_mm**2) * (hits > 1)
+    )
     return Voter(tree, best.astype(np.int32), weight.astype(np.float32), way.astype(np.float32))
 
 
-def teach(lessons: Sequence[Lesson], atlas_points_mm: Points, size_mm: float, recipe: Recipe, progress: Progress) -> Detector:
+def teach(
+    lessons: Sequence[Lesson], atlas_points_mm: Points, size_mm: float, recipe: Recipe, progress: Progress
+) -> Detector:
     """Return a detector of the landmarks that lie at `atlas_points_mm` in the atlas."""
     spacing_mm = max(recipe.spacing * size_mm, float(np.median([each.scan.grid.spacing_mm.min() for each in lessons])))
     detector = Detector(spacing_mm, *_probes(recipe, size_mm, len(lessons[0].scan.volume)), ())

@@ -1,6 +1,7 @@
 """Training a locator on a population."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from sesamoid.atlas.build import Population
 from sesamoid.atlas.example import size_of
 from sesamoid.compute import Progress, no_progress
 from sesamoid.geometry import FloatArray, Points
-from sesamoid.geometry.rotations import angle_between, nearest_rotation
+from sesamoid.geometry.rotations import MIRROR, angle_between, nearest_rotation
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.placing import COUNT, spread, surface_points
+from sesamoid.landmarks.prior import ShapePrior
 from sesamoid.landmarks.teaching import COARSE, FINE, FOLDS, INVARIANT, Lesson, teach
 
 _SAME_TURN_RADIANS = 0.3
@@ -55,7 +57,7 @@ def train_locator(
     originals: int,
     may_mirror: bool,
     invariant: bool = False,
-    triplets: int | str = 300,
+    triplets: int | Literal["all"] = 300,
     progress: Progress = no_progress,
 ) -> Locator:
     """Return a locator that always searches to the end: its `good_fit` is for the caller to learn."""
@@ -66,6 +68,7 @@ def train_locator(
     lessons = [Lesson(*parts) for parts in zip(scans, shapes, turns, folds_of(population), strict=True)]
     coarse = None if invariant else teach(lessons, points, size_mm, COARSE, progress)
     fine = teach(lessons, points, size_mm, INVARIANT if invariant else FINE, progress)
-    prior = None
+    upright = [shape if np.linalg.det(turn) > 0 else shape @ MIRROR for shape, turn in zip(shapes, turns, strict=True)]
+    prior = ShapePrior.fit(upright, triplets=triplets, noise_mm=fine.spacing_mm)
     usual = _usual(turns[:originals])
     return Locator(points, size_mm, prior, coarse, fine, usual, may_mirror, np.inf)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,21 +12,67 @@ from sesamoid.geometry.votes import Votes
 
 Status = Literal["ok", "review", "failed"]
 
+_STRIDE = 3  # every third voxel is plenty for a mean over labels
+_DICE_PER_FIT, _DICE_PER_SURENESS = 0.5, 0.8
+BEST_FIT = 0.88  # two people are never more alike, so a higher usual fit only shows that one was matched to itself
+_LOST, _FOUND = 0.45, 0.75  # likeness at which the anatomy is surely not there, and surely is
+_REVIEW_DROP = 0.12  # in predicted Dice, below the usual
+
 
 def mean_dice(found: IntArray, truth: IntArray, count: int) -> float:
     """Return the mean Dice over the label indices that `truth` holds."""
     in_found, in_truth, in_both = (
-        np.bincount(x.ravel(), minlength=count)[1:] for x in (found, truth, truth[found == truth])
+        np.bincount(labels.ravel(), minlength=count)[1:] for labels in (found, truth, truth[found == truth])
     )
-    return float(np.mean(2 * in_both[in_truth > 0] / (in_found + in_truth)[in_truth > 0])) if in_truth.any() else 0.0
+    present = in_truth > 0
+    return float(np.mean(2 * in_both[present] / (in_found + in_truth)[present])) if present.any() else 0.0
+
+
+def sureness(votes: Votes, fused: Votes, count: int) -> float:
+    """Return the mean of two stand-ins for Dice: what the probabilities expect, and the overlap with fusion's labels."""
+    labels, shares = (array.reshape(len(array), -1)[:, ::_STRIDE] for array in (votes.labels, votes.shares))
+    chosen, hits = np.bincount(labels[0], minlength=count)[1:], np.bincount(labels[0], shares[0], count)[1:]
+    if not chosen.any():
+        return 0.0
+    expected = np.mean(
+        2 * hits[chosen > 0] / (chosen + np.bincount(labels.ravel(), shares.ravel(), count)[1:])[chosen > 0]
+    )
+    return float(expected + mean_dice(labels[0], fused.winners.ravel()[::_STRIDE], count)) / 2
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What a result says about itself: the atlas's fit, the landmarks' votes, and after refining its sureness."""
+
+    fit: float
+    strength: float
+    sureness: float | None = None
 
 
 @dataclass(frozen=True)
 class Calibration:
-    fit: float
+    """The usual signs, and the usual Dice after each stage."""
+
+    usual: Signs
     dice: tuple[float, ...]
 
-    def judge(self, stage: int, fit: float) -> tuple[float, Status, str]:
-        ratio = fit / min(self.fit, 0.75)
-        dice = self.dice[stage] * float(np.clip((ratio - 0.4) / 0.5, 0, 1))
-        return dice, "ok" if ratio > 0.75 else "review", "" if ratio > 0.75 else "the scan is unlike the atlas"
+    def __post_init__(self) -> None:
+        if len(self.dice) != 3 or self.usual.sureness is None:
+            raise ValueError("a calibration needs a figure for each stage")
+
+    def judge(self, stage: int, signs: Signs) -> tuple[float, Status, str]:
+        """Return the predicted Dice, the status, and the reason for one that is not "ok"."""
+        usual_fit = min(max(self.usual.fit, 1e-3), BEST_FIT)
+        if signs.sureness is None or self.usual.sureness is None:
+            change = _DICE_PER_FIT * (signs.fit - self.usual.fit)
+        else:
+            change = _DICE_PER_SURENESS * (signs.sureness - self.usual.sureness)
+        found = float(np.clip((signs.fit / usual_fit - _LOST) / (_FOUND - _LOST), 0, 1))
+        dice = float(np.clip(self.dice[stage] + change, 0, 1)) * found
+        if found == 0:
+            return 0.0, "failed", "the anatomy was not found: the scan is unlike those that the model learned from."
+        if found < 1:
+            return dice, "review", "the atlas fits this scan badly. Check that it shows the right anatomy."
+        if change < -_REVIEW_DROP:
+            return dice, "review", "the result is less sure than is usual for this model. Check the mask."
+        return dice, "ok", ""

@@ -21,17 +21,18 @@ from sesamoid.errors import InputError
 from sesamoid.geometry import Grid, Image, IntArray, LabelMap, Landmarks, resample_labels
 from sesamoid.geometry.arrange import Arrangement
 from sesamoid.geometry.transform import Transform
-from sesamoid.geometry.votes import Votes
 from sesamoid.io import Dataset, require_trainable
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.training import train_locator
 from sesamoid.model import storage
-from sesamoid.model.confidence import Calibration, mean_dice
+from sesamoid.model.confidence import Calibration, Signs, sureness
 from sesamoid.model.examples import read_examples
-from sesamoid.model.rehearsing import rehearse
+from sesamoid.model.rehearsing import calibrate, good_fit, rehearse
 from sesamoid.model.segmentation import METHODS, Method, Segmentation, as_label_map, as_probabilities, cut_values
-from sesamoid.refine.corrector import Round, train_rounds
+from sesamoid.refine.corrector import Corrector, train_corrector
 from sesamoid.refine.evidence import Evidence
+
+_UNSEEN_ERROR = 0.015  # of the anatomy's size: how far off fusion is taken to be, when one subject cannot show it
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +48,20 @@ class Model:
     landmark_names: tuple[str, ...]
     locator: Locator
     atlas: Atlas
-    rounds: tuple[Round, ...]
+    corrector: Corrector
     calibration: Calibration
     regions: LabelMap | None = None
+
+    def __post_init__(self) -> None:
+        count, atlas = len(self.values) + 1, self.atlas
+        indices = atlas.votes.labels, atlas.members.labels, self.other_side
+        if not self.other_side.shape == self.corrector.class_of.shape == (count,):
+            raise ValueError("a model's parts must agree on its labels")
+        if any(array.min() < 0 or array.max() >= count for array in indices):
+            raise ValueError("a model names a label that it does not have")
+        if len(self.landmark_names) != len(self.locator.points_mm):
+            raise ValueError("a model needs a name for each landmark")
+        self.locator.require_channels(atlas.channels)
 
     @classmethod
     def train(
@@ -58,11 +70,19 @@ class Model:
         *,
         features: Literal["context", "gabor"] = "context",
         triplets: int | Literal["all"] = 300,
+        effort: float = 1.0,
         progress: Progress = no_progress,
     ) -> Model:
-        """Learn from a data set. `features="gabor"` and `triplets="all"` locate as Wang et al. 2010 do."""
+        """Learn from a data set. `features="gabor"` and `triplets="all"` locate as Wang et al. 2010 do.
+
+        `effort` scales how long the network is trained, which is most of the time taken.
+        """
         if features not in ("context", "gabor"):
             raise InputError(f"features is 'context' or 'gabor', got {features!r}.")
+        if not 0 < effort < np.inf:
+            raise InputError(f"effort is a number above 0, got {effort!r}.")
+        if triplets != "all" and not (isinstance(triplets, int) and triplets > 0):
+            raise InputError(f"triplets is a whole number above 0, or 'all', got {triplets!r}.")
         require_trainable(dataset)
         read = read_examples(dataset, progress)
         count = len(read.values)
@@ -78,15 +98,16 @@ class Model:
             triplets=triplets,
             progress=progress,
         )
-        trials = rehearse(population, atlas, locator, count, progress)
-        rehearsals = [rehearsal for trial in trials for rehearsal in trial.rehearsals]
-        rounds, votes = train_rounds(rehearsals, count, progress=progress)
-        fits = [trial.fit for trial in trials]
-        full = np.mean(
-            [mean_dice(v.winners[r.known], r.truth[r.known], count) for v, r in zip(votes, rehearsals, strict=True)]
-        )
-        calibration = Calibration(
-            float(np.median(fits)), (*np.mean([trial.dice for trial in trials], axis=0).tolist(), float(full))
+        trials = rehearse(population, locator, count, progress)
+        alone = len({example.subject for example in read.examples}) == 1
+        corrector = train_corrector(
+            [trial.rehearsal for trial in trials],
+            atlas,
+            count,
+            scans=sided.originals,
+            least_error_mm=_UNSEEN_ERROR * locator.size_mm * alone,
+            effort=effort,
+            progress=progress,
         )
         automatic = (f"auto-{n + 1}" for n in range(len(locator.points_mm) - len(read.landmark_names)))
         return cls(
@@ -94,10 +115,10 @@ class Model:
             names={value: name for value, name in dataset.names.items() if value in read.values[1:]},
             other_side=sided.other_side,
             landmark_names=(*read.landmark_names, *automatic),
-            locator=replace(locator, good_fit=0.95 * float(np.quantile(fits, 0.25))),
+            locator=replace(locator, good_fit=good_fit(trials)),
             atlas=atlas,
-            rounds=rounds,
-            calibration=calibration,
+            corrector=corrector,
+            calibration=calibrate(trials, corrector, count),
         )
 
     def segment(
@@ -109,17 +130,21 @@ class Model:
         placement = self.locator.locate(scan, self.atlas)
         index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
         values, transform, results = self._values[index], placement.transform, {}
+        signs = Signs(placement.fit, placement.strength)
         for stage in METHODS[: METHODS.index(method) + 1]:
             if stage == "atlas":
                 transform = self.atlas.match(scan, transform)
+            box = self.atlas.box_in(scan.grid, transform)
+            if stage == "full":
+                evidence = Evidence.gather(self.atlas, scan, transform)
+                votes = self.corrector(evidence)
+                signs = replace(signs, sureness=sureness(votes, evidence.fused, len(values)))
+            elif stages or stage == method:
+                votes = self.atlas.votes.through(transform.inverse(scan.grid.crop(box)).onto(self.atlas.grid))
             if stages or stage == method:
-                box = self.atlas.box_in(scan.grid, transform)
-                votes = (
-                    self._refined(scan, transform) if stage == "full" else self._carried(scan.grid.crop(box), transform)
-                )
                 results[stage] = as_label_map(votes.winners, values, self.names, arrangement, box)
         points = placement.points_mm if method == "landmarks" else transform(self.locator.points_mm)
-        confidence, status, message = self.calibration.judge(METHODS.index(method), placement.fit)
+        confidence, status, message = self.calibration.judge(METHODS.index(method), signs)
         return Segmentation(
             labels=results[method],
             landmarks=Landmarks(self.landmark_names, points, placement.absent | ~image.grid.contains(points)),
@@ -190,16 +215,6 @@ class Model:
             )
         if not np.isfinite(image.data).all():
             raise InputError("holds values that are not numbers. Read it with read_image, or set them to 0.")
-
-    def _carried(self, grid: Grid, transform: Transform) -> Votes:
-        return self.atlas.votes.through(transform.inverse(grid).onto(self.atlas.grid))
-
-    def _refined(self, scan: Scan, transform: Transform) -> Votes:
-        evidence = Evidence.gather(self.atlas, self.atlas.standardise(scan, transform), transform)
-        votes = evidence.fused
-        for reconsider in self.rounds:
-            votes = reconsider(evidence, votes, len(self._values))
-        return votes
 
     def _regions_in(self, arrangement: Arrangement, box: tuple[slice, ...], transform: Transform) -> LabelMap | None:
         if self.regions is None:

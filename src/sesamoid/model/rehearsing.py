@@ -1,36 +1,34 @@
-"""Segmenting training scans as if they were new, so that the classifiers and the confidence see real errors."""
+"""Segmenting training scans as if they were new, so that the corrector and the confidence see real errors."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.build import Population
-from sesamoid.atlas.scan import Scan
 from sesamoid.compute import Progress, each
 from sesamoid.geometry.rotations import MIRROR
 from sesamoid.geometry.transform import Transform
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.training import folds_of
-from sesamoid.model.confidence import mean_dice
-from sesamoid.refine.augment import mismatched, rescanned
-from sesamoid.refine.corrector import Rehearsal
-from sesamoid.refine.evidence import Evidence
+from sesamoid.model.confidence import BEST_FIT, Calibration, Signs, mean_dice, sureness
+from sesamoid.refine.corrector import Corrector
+from sesamoid.refine.evidence import Evidence, Rehearsal
 
-_VOXEL_BUDGET = 36_000_000  # of all rehearsals together: it bounds the time and memory of training
-_MOST_REHEARSALS, _LEAST_REHEARSALS = 80, 4
-_MISMATCH = 1.0
+_GOOD_SHARE = 0.9
+_CALIBRATION_VOXELS = 10_000_000  # the network is run on about this much of the training scans
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One training scan left out: how it fared before refining, and its rehearsals, the first of them unaltered."""
+    """One training scan left out: how it fared before refining, and what there is to refine."""
 
     fit: float
+    strength: float
     dice: tuple[float, float]  # after locating and after matching
-    rehearsals: list[Rehearsal]
+    rehearsal: Rehearsal
 
 
 def _left_out(population: Population, n: int) -> list[int]:
@@ -40,8 +38,8 @@ def _left_out(population: Population, n: int) -> list[int]:
     return next((group for group in (relatives, [n]) if len(group) < len(population.members.labels)), [])
 
 
-def _trial(population: Population, locator: Locator, n: int, views: int, count: int) -> Trial:
-    example, rng = population.examples[n], np.random.default_rng(n)
+def _trial(population: Population, locator: Locator, n: int, count: int) -> Trial:
+    example = population.examples[n]
     atlas, grid = population.atlas(_left_out(population, n)), example.scan.grid
     turns = np.concatenate([locator.usual_turns, MIRROR @ locator.usual_turns])
     turns = turns[np.linalg.det(turns) * np.linalg.det(population.warps[n].linear) > 0]
@@ -53,28 +51,37 @@ def _trial(population: Population, locator: Locator, n: int, views: int, count: 
         found = transform.inverse(grid).onto(atlas.grid).labels(atlas.votes.winners)
         return mean_dice(found[example.known], example.labels[example.known], count)
 
-    def rehearsal(scan: Scan, transform: Transform) -> Rehearsal:
-        box = atlas.box_in(grid, transform)
-        evidence = Evidence.gather(atlas, atlas.standardise(scan, transform), transform)
-        return Rehearsal(evidence, example.labels[box], example.known[box], example.subject)
-
-    rehearsals = [rehearsal(example.scan, matched)]
-    error_mm = max(rehearsals[0].error_mm(rehearsals[0].evidence.prior), 0.5 * atlas.grid.spacing_mm.min())
-    for _ in range(1, views):
-        rehearsals.append(
-            rehearsal(
-                rescanned(example.scan, example.labels, rng),
-                mismatched(matched, _MISMATCH * error_mm * rng.uniform(0.3, 1.5), rng),
-            )
-        )
-    return Trial(placement.fit, (dice(placement.transform), dice(matched)), rehearsals)
+    box = atlas.box_in(grid, matched)
+    evidence, known = Evidence.gather(atlas, example.scan, matched), np.ascontiguousarray(example.known[box])
+    rehearsal = Rehearsal(evidence, np.ascontiguousarray(example.labels[box]), known, bool(known.all()))
+    return Trial(placement.fit, placement.strength, (dice(placement.transform), dice(matched)), rehearsal)
 
 
-def rehearse(population: Population, atlas: Atlas, locator: Locator, count: int, progress: Progress) -> list[Trial]:
-    """Return trials of as many examples as the budget allows, each in as many altered views."""
-    wanted = int(np.clip(_VOXEL_BUDGET // atlas.grid.size, _LEAST_REHEARSALS, _MOST_REHEARSALS))
-    chosen = np.unique(np.linspace(0, len(population.examples) - 1, wanted).round().astype(int)).tolist()
-    views = max(wanted // len(chosen), 1)
+def rehearse(population: Population, locator: Locator, count: int, progress: Progress) -> list[Trial]:
+    """Return a trial of each example."""
+    everyone = range(len(population.examples))
     return each(
-        lambda n: _trial(population, locator, n, views, count), chosen, progress=progress, step="Leaving each scan out"
+        lambda n: _trial(population, locator, n, count), everyone, progress=progress, step="Leaving each scan out"
     )
+
+
+def good_fit(trials: Sequence[Trial]) -> float:
+    """Return the fit past which no other pose need be tried: a little below what most scans reach."""
+    return _GOOD_SHARE * min(float(np.median([trial.fit for trial in trials])), BEST_FIT)
+
+
+def calibrate(trials: Sequence[Trial], corrector: Corrector, count: int) -> Calibration:
+    """Return what is usual for a new scan.
+
+    The network has seen these scans and fusion has not, so a new scan's Dice is put halfway between theirs.
+    """
+    voxels = sum(trial.rehearsal.truth.size for trial in trials)
+    full, sure = [], []
+    for trial in trials[:: voxels // _CALIBRATION_VOXELS + 1]:
+        evidence, truth, known = trial.rehearsal.evidence, trial.rehearsal.truth, trial.rehearsal.known
+        votes = corrector(evidence)
+        full += [mean_dice(found.winners[known], truth[known], count) for found in (votes, evidence.fused)]
+        sure.append(sureness(votes, evidence.fused, count))
+    fit, strength = np.median([(trial.fit, trial.strength) for trial in trials], axis=0).tolist()
+    dice = (*np.mean([trial.dice for trial in trials], axis=0).tolist(), float(np.mean(full)))
+    return Calibration(Signs(fit, strength, float(np.mean(sure))), dice)

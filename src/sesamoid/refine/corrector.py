@@ -1,4 +1,4 @@
-"""Rounds of classifiers that move each label's boundary to where the image puts it."""
+"""A network, trained on leave-one-out results, that moves fusion's boundaries to where the image puts them."""
 
 from __future__ import annotations
 
@@ -7,105 +7,115 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sesamoid.atlas.atlas import Atlas
 from sesamoid.compute import Progress, each, no_progress
-from sesamoid.forest import BoostedTrees
-from sesamoid.geometry import BoolArray, FloatArray, IntArray
-from sesamoid.geometry.votes import Votes
-from sesamoid.refine.evidence import Evidence
-from sesamoid.refine.features import Band, Opinion
+from sesamoid.geometry import FloatArray, IntArray, affine_of
+from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.transform import Lookup
+from sesamoid.geometry.votes import Votes, tally
+from sesamoid.network import CLASSES, UNet, fit, probabilities
+from sesamoid.refine.classes import group_labels, split_classes
+from sesamoid.refine.evidence import Evidence, Rehearsal, show
+from sesamoid.refine.patches import Patches, spots_in
 
-_ROUNDS = 2
-_SAMPLES = 400_000
-_TREES, _RATE = 150, 0.1
-_BAND_PER_ERROR = 2.5
-_DEEPEST_ERROR = 8  # atlas voxels; beyond that a match has failed, and no band would mend it
-
-
-@dataclass(frozen=True, eq=False)
-class Round:
-    """A classifier that decides the voxels within about `band_mm` of a boundary."""
-
-    band_mm: float
-    trees: BoostedTrees
-
-    def __call__(self, evidence: Evidence, votes: Votes, count: int) -> Votes:
-        opinion = Opinion.of(evidence, votes, count, self.band_mm)
-
-        def decide(label: int) -> tuple[IntArray, FloatArray]:
-            band = Band.of(opinion, label)
-            share = (band.share > 0.5).astype(np.float32).ravel()
-            odds = self.trees.log_odds(band.table(band.doubtful))
-            share[band.doubtful] = 0.5 + 0.5 * np.tanh(odds / 2)
-            kept = np.flatnonzero(share > 0.004)
-            return np.ravel_multi_index(tuple(band.voxels(kept)), evidence.scan.grid.shape), share[kept]
-
-        result = Votes.empty(evidence.scan.grid.shape)
-        for label, found in zip(opinion.boxes, each(decide, opinion.boxes), strict=True):
-            result.enter(label, *found)
-        claimed = result.shares.sum(axis=0)
-        np.divide(result.shares, np.maximum(claimed, 1), out=result.shares)
-        result.enter(0, np.arange(claimed.size), 1 - claimed.ravel())
-        return result
+_PATCH, _THICK_PATCH = (24, 32, 24), (6, 64, 64)
+_ERRORS_A_VOXEL = 2.5  # the network's voxels grow with fusion's error, so that it sees far enough to mend it
+_DEEPEST_ERROR_VOXELS = 6
+_FIRST_STEPS, _STEPS_A_SCAN, _MOST_SCANS = 180, 45, 30
+_SMALL_ANATOMY_VOXELS, _STEPS_BY_SIZE = 3000, 0.28
+_FLAT_LEVELS = 2
+_TWO_LOOKS_VOXELS = 1_000_000
+_CLAIM_VOXELS = 1.2  # sigma by which a fused label reaches for the voxels of its class
 
 
 @dataclass(frozen=True, eq=False)
-class Rehearsal:
-    """A training scan, segmented as far as fusion as if it were new, and its true label indices."""
+class Corrector:
+    """The network looks along the atlas's axes at `spacing_mm`, and knows label index n as `class_of[n]`."""
 
-    evidence: Evidence
-    truth: IntArray
-    known: BoolArray
-    subject: int
+    spacing_mm: FloatArray
+    class_of: IntArray
+    network: UNet
 
-    def error_mm(self, votes: Votes) -> float:
-        """Return how deep the wrong voxels would lie if they were spread evenly over the true boundaries."""
-        spacing, truth = self.evidence.scan.grid.spacing_mm, self.truth
-        area = sum(np.count_nonzero(np.diff(truth, axis=axis)) / spacing[axis] for axis in range(3))
-        wrong = np.count_nonzero((truth != votes.winners) & self.known) / max(self.known.mean(), 1e-9)
-        return float(min(wrong / max(area, 1e-9), _DEEPEST_ERROR * self.evidence.step_mm))
+    def __post_init__(self) -> None:
+        if self.spacing_mm.shape != (3,) or self.spacing_mm.min() <= 0 or self.class_of.ndim != 1:
+            raise ValueError("a corrector needs three spacings and a class for each label")
+        if self.class_of.min() < 0 or not 2 <= self.classes <= min(CLASSES, len(self.class_of), self.network.inputs):
+            raise ValueError("a corrector names a class that its network does not have")
 
+    @property
+    def classes(self) -> int:
+        return int(self.class_of.max()) + 1
 
-def _samples(rehearsal: Rehearsal, opinion: Opinion, wanted: int, seed: int) -> tuple[IntArray, BoolArray]:
-    """Return about `wanted` voxels' features and truth. Small labels get more than their share, as Dice gives them."""
-    rng, tables, truths = np.random.default_rng(seed), [], []
-    sizes = np.sqrt([np.prod([part.stop - part.start for part in box]) for box in opinion.boxes.values()])
-    for label, size in zip(opinion.boxes, sizes, strict=True):
-        band = Band.of(opinion, label)
-        known = band.doubtful[rehearsal.known[band.box].ravel()[band.doubtful]]
-        chosen = np.sort(rng.permutation(known)[: int(wanted * size / sizes.sum()) + 1])
-        tables.append(band.table(chosen))
-        truths.append(rehearsal.truth[band.box].ravel()[chosen] == label)
-    return np.hstack(tables), np.concatenate(truths)
+    def __call__(self, evidence: Evidence) -> Votes:
+        """Return the label probabilities on the evidence's own grid."""
+        found = self._look(evidence, 0)
+        if np.prod(self._view(evidence, 0).shape) <= _TWO_LOOKS_VOXELS:  # again, with the blocks in other places
+            again = self._look(evidence, 1)
+            found = tally(np.concatenate([found.labels, again.labels]), np.concatenate([found.shares, again.shares]))
+        return found
 
+    def _look(self, evidence: Evidence, shift: int) -> Votes:
+        grid, lookup = evidence.scan.grid, self._view(evidence, shift)
+        plan = self.network.plan(lookup.shape)
+        table = plan.layout.zeros(self.network.inputs)
+        show(lookup.values(evidence.scan.volume), lookup.inside(), plan.layout, table)
+        evidence.hint(lookup, self.class_of, plan.layout, table)
+        scores, inputs = plan.layout.volume(self.network.scores(table, plan)[0]), plan.layout.volume(table)
+        ballots = np.tile(np.arange(self.classes, dtype=np.uint16)[:, None, None, None], (1, 1, *lookup.shape[1:]))
 
-def _train_round(
-    rehearsals: Sequence[Rehearsal], votes: Sequence[Votes], count: int, progress: Progress
-) -> tuple[Round, list[Votes]]:
-    everyone = range(len(rehearsals))
-    error_mm = float(np.quantile(each(lambda n: rehearsals[n].error_mm(votes[n]), everyone), 0.75))
-    band_mm = max(_BAND_PER_ERROR * error_mm, rehearsals[0].evidence.step_mm)
+        def plane(i: int) -> Votes:
+            return tally(ballots, probabilities(scores[i : i + 1], inputs[i : i + 1], self.classes))
 
-    def samples(n: int) -> tuple[IntArray, BoolArray]:
-        return _samples(
-            rehearsals[n], Opinion.of(rehearsals[n].evidence, votes[n], count, band_mm), _SAMPLES // len(votes), n
+        back = Lookup(lookup.shape, np.linalg.inv(lookup.matrix), grid.shape)
+        classes = Votes.stack(each(plane, range(len(scores)))).through(back)
+        return split_classes(
+            classes, evidence.fused, self.class_of, _CLAIM_VOXELS * self.spacing_mm.min() / grid.spacing_mm
         )
 
-    tables, truths = zip(*each(samples, everyone), strict=True)
-    learned = Round(band_mm, BoostedTrees.grow(np.hstack(tables), np.concatenate(truths), trees=_TREES, rate=_RATE))
-    return learned, each(
-        lambda n: learned(rehearsals[n].evidence, votes[n], count),
-        everyone,
-        progress=progress,
-        step="Learning the boundaries",
+    def _view(self, evidence: Evidence, shift: int) -> Lookup:
+        """Return the network's grid over the part of the scan that the atlas covers, begun `shift` voxels early."""
+        steps, block = evidence.frame(self.spacing_mm), self.network.block
+        places = evidence.span @ np.linalg.inv(steps).T
+        low, high = np.floor(places.min(axis=0) + 1e-3) - 1.5 * shift * (block > 1), np.ceil(places.max(axis=0) - 1e-3)
+        shape = np.ceil((high - low + 1) / block).astype(int) * block
+        return Lookup(evidence.scan.grid.shape, affine_of(steps, steps @ low), tuple(shape.tolist()))
+
+
+def _steps(atlas: Atlas, scans: int) -> float:
+    """Return how long to train: longer for more scans and for a larger anatomy, as there is then more to learn."""
+    size = np.count_nonzero(atlas.votes.winners) / _SMALL_ANATOMY_VOXELS
+    return float((_FIRST_STEPS + _STEPS_A_SCAN * min(scans, _MOST_SCANS)) * max(size, 1) ** _STEPS_BY_SIZE)
+
+
+def train_corrector(
+    rehearsals: Sequence[Rehearsal],
+    atlas: Atlas,
+    count: int,
+    *,
+    scans: int,
+    least_error_mm: float,
+    effort: float = 1.0,
+    progress: Progress = no_progress,
+) -> Corrector:
+    """Return a corrector of `count` label indices, from so many `scans`, ready for errors of at least `least_error_mm`."""
+    finest_mm = float(atlas.grid.spacing_mm.min())
+    usual_mm = float(np.median(each(lambda rehearsal: rehearsal.error_mm, rehearsals)))
+    error_mm = max(min(usual_mm, _DEEPEST_ERROR_VOXELS * finest_mm), least_error_mm)
+    step_mm = max(finest_mm, error_mm / _ERRORS_A_VOXEL)
+    slices_mm = float(np.median([rehearsal.evidence.scan.grid.spacing_mm[0] for rehearsal in rehearsals]))
+    thick = slices_mm > THICK * step_mm
+    spacing_mm, class_of = np.array([slices_mm if thick else step_mm, step_mm, step_mm]), group_labels(atlas, count)
+    network = UNet.random(class_of.max() + 2 + atlas.channels, _FLAT_LEVELS * thick, np.random.default_rng(0))
+    corrector, plan = Corrector(spacing_mm, class_of, network), network.plan(_THICK_PATCH if thick else _PATCH)
+    patches = Patches(
+        rehearsals, each(spots_in, rehearsals), class_of, spacing_mm, error_mm, plan.layout, network.inputs
     )
-
-
-def train_rounds(
-    rehearsals: Sequence[Rehearsal], count: int, *, progress: Progress = no_progress
-) -> tuple[tuple[Round, ...], list[Votes]]:
-    """Return the rounds, each trained on what the one before leaves, and what the last makes of each rehearsal."""
-    votes, rounds = [rehearsal.evidence.fused for rehearsal in rehearsals], []
-    for _ in range(_ROUNDS):
-        learned, votes = _train_round(rehearsals, votes, count, progress)
-        rounds.append(learned)
-    return tuple(rounds), votes
+    fit(
+        network,
+        plan,
+        patches,
+        classes=corrector.classes,
+        steps=int(effort * _steps(atlas, scans)) + 1,
+        progress=progress,
+    )
+    return corrector

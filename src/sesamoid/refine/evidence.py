@@ -1,4 +1,4 @@
-"""Everything that one match of the atlas says about a scan, on the scan's own voxels."""
+"""What one match of the atlas says about a scan, on the scan's own voxels."""
 
 from __future__ import annotations
 
@@ -8,87 +8,75 @@ import numpy as np
 
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.scan import Scan
-from sesamoid.geometry import FloatArray, Grid, IntArray
-from sesamoid.geometry.filters import blur
+from sesamoid.geometry import BoolArray, FloatArray, IntArray, Points
+from sesamoid.geometry.arrange import THICK
 from sesamoid.geometry.rotations import nearest_rotation
-from sesamoid.geometry.sampling import sample_points
-from sesamoid.geometry.transform import Transform
+from sesamoid.geometry.transform import Lookup, Transform
 from sesamoid.geometry.votes import Votes
+from sesamoid.network import Layout
 from sesamoid.refine.fusion import fuse
 
-IMAGE_LAYERS = 9
-"""For each channel."""
-
-
-def quantised(values: FloatArray, low: float, high: float) -> IntArray:
-    """Return values as bytes, the only thing the trees read."""
-    scaled = values - np.float32(low)
-    scaled *= np.float32(255.999 / (high - low))
-    return np.clip(scaled, 0, 255, out=scaled).astype(np.uint8)
-
-
-def _image_layers(channel: FloatArray, step: FloatArray) -> list[IntArray]:
-    """Return the intensity at four scales, then contrasts between them; `step` is one atlas voxel in the scan's."""
-    fine, middle, wide = (blur(channel, sigma * step) for sigma in (0.8, 2.0, 6.0))
-    detail, shape = channel - middle, fine - wide
-    rough, varied = np.sqrt(blur(np.square(detail), 1.5 * step)), np.sqrt(blur(np.square(shape), 6 * step))
-    return [
-        *(quantised(scale, -0.1, 1.7) for scale in (channel, fine, middle, wide)),
-        quantised(detail / (rough + 0.03), -2.5, 2.5),
-        quantised(shape / (varied + 0.03), -3, 3),
-        quantised(channel - fine, -0.25, 0.25),
-        quantised(fine - middle, -0.35, 0.35),
-        quantised(rough, 0, 0.4),
-    ]
+_SAME_SLICING = 0.8  # cosine between the atlas's slices and the scan's
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`layers` holds IMAGE_LAYERS for each channel, then what the atlas expects. `prior` and `fused` are its labels."""
+    """The standardised scan under the atlas, its fused labels, and the atlas's axes (3, axis) along the scan's."""
 
     scan: Scan
-    atlas_grid: Grid
-    to_atlas: Transform
-    layers: IntArray
-    prior: Votes
     fused: Votes
+    turn: FloatArray
+    span: Points  # voxels that mark out what the atlas covers
 
     @classmethod
-    def gather(cls, atlas: Atlas, scan: Scan, atlas_to_scan: Transform, *, search: bool = True) -> Evidence:
-        """Return the evidence for a standardised scan."""
-        step_mm, finest = atlas.grid.spacing_mm.min(), atlas.levels[-1]
-        smooth = scan.coarsened(step_mm / 1.5)
-        fused = fuse(atlas.members, atlas_to_scan.onto(smooth.grid).values(smooth.volume), atlas.grid, search=search)
-        to_atlas = atlas_to_scan.inverse(scan.grid)
-        lookup = to_atlas.onto(atlas.grid)
-        layers = [
-            layer for channel in scan.volume for layer in _image_layers(channel[None], step_mm / scan.grid.spacing_mm)
-        ]
-        expected = lookup.values(finest.mean[: atlas.channels])
-        layers += [quantised(expected, -0.1, 1.7), quantised(scan.volume - expected, -1, 1)]
-        return cls(
-            scan, atlas.grid, to_atlas, np.concatenate(layers), atlas.votes.through(lookup), fused.through(lookup)
-        )
+    def gather(cls, atlas: Atlas, scan: Scan, atlas_to_scan: Transform) -> Evidence:
+        scan = atlas.standardise(scan, atlas_to_scan)
+        smooth = scan.coarsened(atlas.grid.spacing_mm.min() / 1.5)
+        fused = fuse(atlas.members, atlas_to_scan.onto(smooth.grid).values(smooth.volume), atlas.grid)
+        scan_axes, atlas_axes = (nearest_rotation(grid.affine[:3, :3]) for grid in (scan.grid, atlas.grid))
+        turn = scan_axes.T @ nearest_rotation(atlas_to_scan.linear[:3, :3]) @ atlas_axes
+        span = np.clip(scan.grid.to_index(atlas_to_scan(atlas.outline_mm)), 0, np.array(scan.grid.shape) - 1)
+        return cls(scan, fused.through(atlas_to_scan.inverse(scan.grid).onto(atlas.grid)), turn, span)
+
+    def frame(self, spacing_mm: FloatArray) -> FloatArray:
+        """Return the scan's voxels (3, axis) in a step along each of the atlas's axes.
+
+        Thick slices are kept as they are and only turned in plane: between them there is nothing to interpolate.
+        """
+        own, turn = self.scan.grid.spacing_mm, self.turn.copy()
+        if all(mm[0] > THICK * mm.min() for mm in (own, spacing_mm)) and abs(turn[0, 0]) > _SAME_SLICING:
+            turn[0, 1:] = turn[1:, 0] = 0
+            turn, spacing_mm = nearest_rotation(turn), np.r_[own[0], spacing_mm[1:]]
+        return np.asarray(turn * spacing_mm / own[:, None])
+
+    def hint(self, lookup: Lookup, class_of: IntArray, layout: Layout, table: FloatArray) -> None:
+        """Add the fused labels, as read through a lookup, to the first channels of the network's inputs."""
+        votes, flat, firsts = self.fused.through(lookup), table.reshape(-1), layout.rows * table.shape[1]
+        for labels, shares in zip(votes.labels, votes.shares, strict=True):
+            some = shares > 0
+            flat[firsts[some] + class_of.take(labels[some])] += shares[some]
+
+
+def show(image: FloatArray, covered: BoolArray, layout: Layout, table: FloatArray) -> None:
+    """Put an image (channel, i, j, k), and where it is missing, in the last channels of the network's inputs."""
+    volume = layout.volume(table)
+    volume[..., -len(image) :] = np.moveaxis((image - 0.5) * 3 * covered, 0, 3)
+    volume[..., -len(image) - 1] = ~covered
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """A training scan taken as far as fusion as if it were new, and its true label indices."""
+
+    evidence: Evidence
+    truth: IntArray
+    known: BoolArray
+    all_known: bool
 
     @property
-    def step_mm(self) -> float:
-        return float(self.atlas_grid.spacing_mm.min())
-
-    @property
-    def axes(self) -> FloatArray:
-        """The atlas's three axes (axis, 3) as they lie in the scan, in voxels a millimetre."""
-        turn = nearest_rotation(np.linalg.inv(self.to_atlas.linear[:3, :3])) @ nearest_rotation(
-            self.atlas_grid.affine[:3, :3]
-        )
-        return np.asarray((self.scan.grid.world_to_index[:3, :3] @ turn).T)
-
-    def in_atlas(self, voxels: FloatArray) -> FloatArray:
-        """Return where the scan's voxels (3, n) lie in the atlas, as shares (3, n) of its box."""
-        nodes = self.to_atlas.nodes
-        scale = np.divide(nodes.shape, self.scan.grid.shape, dtype=np.float32)[:, None]
-        places = (voxels + 0.5) * scale - 0.5
-        places += sample_points(self.to_atlas.field, places.T)
-        matrix = (self.atlas_grid.with_shape((1, 1, 1)).world_to_index @ self.to_atlas.linear @ nodes.affine).astype(
-            np.float32
-        )
-        return np.asarray(np.einsum("ai,in->an", matrix[:3, :3], places) + (matrix[:3, 3:] + 0.5))
+    def error_mm(self) -> float:
+        """How deep fusion's wrong voxels would lie if they were spread evenly over the true boundaries."""
+        spacing, truth = self.evidence.scan.grid.spacing_mm, self.truth
+        area = sum(np.count_nonzero(np.diff(truth, axis=axis)) / spacing[axis] for axis in range(3))
+        wrong = np.count_nonzero((truth != self.evidence.fused.winners) & self.known) / max(self.known.mean(), 1e-9)
+        return float(wrong / max(area, 1e-9))

@@ -6,7 +6,7 @@ import numpy as np
 
 from sesamoid.compute import Progress, no_progress
 from sesamoid.errors import InputError
-from sesamoid.geometry import FloatArray, Grid, Image, Points, affine_of
+from sesamoid.geometry import FloatArray, Grid, Image, Matrix, Points, affine_of
 from sesamoid.geometry.arrange import Arrangement
 from sesamoid.geometry.filters import resize
 from sesamoid.geometry.transform import Transform
@@ -14,8 +14,9 @@ from sesamoid.registration.deform import Moving, agreement, align, deform
 from sesamoid.registration.level import Level, pyramid
 from sesamoid.registration.similarity import local_contrast, normalised, self_similarity
 
-_WEIGHT = 1.0
-_FINEST_VOXELS = 1_500_000  # a level larger than this costs eight times the one before and adds little to a pair
+_FINEST_VOXELS = 8_000_000  # larger scans are matched at half their resolution
+_SELF_SIMILARITY_WEIGHT = 10.0  # its features vary about a third as much as local contrast does
+_LIKE_CONTRAST = 0.3  # local correlation, once aligned, below which two scans are taken to differ in contrast
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,6 @@ class Registration:
     """`transform` takes fixed points to moving ones, so its `warp` brings moving data onto the fixed grid."""
 
     transform: Transform
-
-
-def describe(volume, grid):
-    return local_contrast(volume, grid)
 
 
 def _arranged(image: Image, channels: int, role: str) -> tuple[FloatArray, Grid]:
@@ -42,27 +39,39 @@ def _centre_of_mass(volume: FloatArray, grid: Grid) -> Points:
     return grid.to_world([np.average(np.arange(len(profile)), weights=profile) for profile in profiles])
 
 
+def _level(fixed: Moving, grid: Grid, weight: float) -> Level:
+    features = fixed.describe(resize(fixed.volume, grid.shape), grid)
+    return Level(grid, features, np.full_like(features, weight))
+
+
+def _fit(level: Level, moving: Moving, linear: Matrix) -> float:
+    seen, features = moving.against(level, Transform.affine(level.grid, linear))
+    return agreement(seen, features) * float(np.sqrt(seen.weight.mean() / level.weight.mean()))
+
+
+def _aligned(level: Level, fixed: Moving, moving: Moving) -> Matrix:
+    """Return the affine map, from the best of three starts: the headers', centre on centre, and mass on mass."""
+    masses = [_centre_of_mass(scan.volume, scan.grid) for scan in (fixed, moving)]
+    shifts = np.zeros(3), moving.grid.centre_mm - fixed.grid.centre_mm, masses[1] - masses[0]
+    starts = [affine_of(np.eye(3), shift) for shift in shifts]
+    return align(level, moving, max(starts, key=lambda start: _fit(level, moving, start)))
+
+
 def register(fixed: Image, moving: Image, *, progress: Progress = no_progress) -> Registration:
-    """Match `moving` to `fixed`, linearly and then deformably. They may differ in contrast, grid and position."""
+    """Match `moving` to `fixed`, linearly and then deformably, without folding.
+
+    They may differ in grid and position, but should be turned alike to within some 30 degrees. The cost is local
+    correlation, or self-similarity if tissues are not bright and dark in the same order.
+    """
     channels = len(fixed.channels) if len(fixed.channels) == len(moving.channels) else 1
-    volume, grid = _arranged(fixed, channels, "fixed")
-    scan = Moving(*_arranged(moving, channels, "moving"), describe)
-    levels = []
-    for coarse in pyramid(grid):
-        if coarse.size <= _FINEST_VOXELS or not levels:
-            features = describe(resize(volume, coarse.shape), coarse)
-            levels.append(Level(coarse, features, np.full_like(features, _WEIGHT)))
-
-    def fit(linear: FloatArray) -> float:
-        seen, features = scan.against(levels[0], Transform.affine(grid, linear))
-        return agreement(seen, features) * float(np.sqrt(seen.weight.mean()))
-
-    shifts = (
-        0.0,
-        scan.grid.centre_mm - grid.centre_mm,
-        _centre_of_mass(scan.volume, scan.grid) - _centre_of_mass(volume, grid),
-    )
-    linear = align(levels[0], scan, max((affine_of(np.eye(3), shift) for shift in shifts), key=fit))
-    transform = deform(levels, scan, Transform.affine(levels[-1].grid, linear), progress=progress)
-    arrangement = Arrangement.of(fixed.grid)
-    return Registration(Transform(fixed.grid, transform.linear, arrangement.restore_field(transform.field)))
+    scans = _arranged(fixed, channels, "fixed"), _arranged(moving, channels, "moving")
+    grids = [grid for n, grid in enumerate(pyramid(scans[0][1])) if n == 0 or grid.size <= _FINEST_VOXELS]
+    for describe, weight in (local_contrast, 1.0), (self_similarity, _SELF_SIMILARITY_WEIGHT):
+        target, source = (Moving(*scan, describe) for scan in scans)
+        coarsest = _level(target, grids[0], weight)
+        linear = _aligned(coarsest, target, source)
+        if _fit(coarsest, source, linear) >= _LIKE_CONTRAST:
+            break
+    levels = [coarsest, *(_level(target, grid, weight) for grid in grids[1:])]
+    transform = deform(levels, source, Transform.affine(grids[-1], linear), progress=progress)
+    return Registration(Transform(fixed.grid, linear, Arrangement.of(fixed.grid).restore_field(transform.field)))

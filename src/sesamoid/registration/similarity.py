@@ -9,6 +9,7 @@ from sesamoid.geometry.filters import blur
 _WINDOW_VOXELS = 2.0  # sigma of the window that local contrast is measured in
 _FLAT = 0.04  # local contrast below this share of the intensity range is taken for noise
 _PATCH_VOXELS = 0.8  # sigma of the patches that self-similarity compares
+_DARK = 0.05  # intensities below this are mostly noise, which a logarithm must not magnify
 _SAMPLE = 100_000  # voxels enough for a percentile
 
 
@@ -39,6 +40,11 @@ def normalised(volume: FloatArray, reference: FloatArray | None = None, *, clip:
     scaled = np.subtract(volume, low, order="C")
     scaled /= span
     return np.clip(scaled, -0.5, 2.5, out=scaled) if clip else scaled
+
+
+def compressed(volume: FloatArray) -> FloatArray:
+    """Return normalised intensities on a log scale, where bright fat cannot drown dim tissue and shading only adds."""
+    return np.asarray(np.float32(0.35) * np.log(np.maximum(volume, 0) + np.float32(_DARK)))
 
 
 def local_contrast(volume: FloatArray, grid: Grid, window: float = _WINDOW_VOXELS) -> FloatArray:
