@@ -48,8 +48,8 @@ def trainings(run, demo, monkeypatch):
     """Make training give the demo's model at once, and collect what it was asked for."""
     asked = []
 
-    def train(dataset, *, features, triplets, progress):
-        asked.append((len(dataset), dataset.ignore, features, triplets))
+    def train(dataset, *, features, triplets, effort, progress):
+        asked.append((len(dataset), dataset.ignore, features, triplets, effort))
         return sesamoid.Model.load(demo / "knee.sesamoid")
 
     monkeypatch.setattr(sesamoid.Model, "train", train)
@@ -62,15 +62,17 @@ def trainings(run, demo, monkeypatch):
 
 def test_validate_passes_on_its_options_and_prints_each_stage(run, trainings):
     done = run("validate", "set", "-o", "out", "--leave-one-out", "--triplets", "all", "--features", "gabor")
-    assert (done.status, trainings) == (0, [(2, None, "gabor", "all")] * 3)
+    assert (done.status, trainings) == (0, [(2, None, "gabor", "all", 1.0)] * 3)
     assert re.findall(r"^(\w+) +0\.\d{3} +\S+ mm$", done.out, re.MULTILINE) == ["landmarks", "atlas", "full"]
     assert run("validate", "set", "-o", "out", "--triplets", "some").status == 2
 
 
 def test_train_then_segment_then_report(run, trainings):
     assert "No problems" in run("check", "set").out
-    assert run("train", "set", "-o", "one.sesamoid", "--triplets", "100", "--ignore", "9").status == 0
-    assert trainings == [(3, 9, "context", 100)]
+    assert (
+        run("train", "set", "-o", "one.sesamoid", "--triplets", "100", "--ignore", "9", "--effort", "0.5").status == 0
+    )
+    assert trainings == [(3, 9, "context", 100, 0.5)]
     done = run("segment", "one.sesamoid", "set", "-o", "my results", "--method", "atlas", "--threads", "1")
     assert done.status == 0
     assert run(*shlex.split(done.out.split("run: sesamoid")[1])).status == 0

@@ -119,7 +119,7 @@ def knees(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def model(knees):
-    return sesamoid.Model.train(sesamoid.read_dataset(knees).subset([0, 1, 2]))
+    return sesamoid.Model.train(sesamoid.read_dataset(knees).subset([0, 1, 2]), effort=0.2)
 
 
 @pytest.fixture(scope="session")

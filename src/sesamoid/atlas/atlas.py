@@ -104,7 +104,7 @@ class Atlas:
         return deform(self.levels, self.standardise(scan, start).moving, start)
 
     def fit(self, scan: Scan, start: Transform) -> float:
-        """Return how like the atlas a scan is after a coarse match: near 1 for the right anatomy and pose, else less."""
+        """Return how like the atlas a scan is after a coarse match: towards 1 for the right anatomy and pose."""
         survey = self.survey
         moving = self.standardise(scan, start).moving
         transform = deform([self.levels[0]], moving, start)

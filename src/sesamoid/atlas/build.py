@@ -21,7 +21,8 @@ from sesamoid.registration.deform import Moving, align, deform
 from sesamoid.registration.level import Level, pyramid
 
 _MARGIN = 0.2  # of the anatomy's size, round its box
-_MOST_VOXELS = 6_000_000
+_MOST_ACROSS = 190  # voxels in the anatomy's size: people differ too much for a finer match to mean anything
+_MOST_VOXELS = 6_500_000
 _SPARE_VOXELS = 500_000  # a smaller atlas can afford a plane between thick slices
 _MOST_MEMBERS = 30  # scans kept for label fusion
 _ROUNDS = 2  # of matching to the mean and averaging again, on each level
@@ -64,7 +65,9 @@ def _grid_around(examples: Sequence[Example], poses: Sequence[Matrix]) -> Grid:
     fields = [apply(back, e.scan.grid.corners_mm) for back, e in zip(backs, examples, strict=True)]
     spacing = np.median([np.sort(e.scan.grid.spacing_mm) for e in examples], axis=0)
     spacing = spacing[np.argsort(np.argsort(examples[0].scan.grid.spacing_mm, kind="stable"))]
-    margin = _MARGIN * np.median([size_of(points) for points in anatomy]) + 2 * spacing.min()
+    size_mm = np.median([size_of(points) for points in anatomy])
+    spacing = np.maximum(spacing, size_mm / _MOST_ACROSS)
+    margin = _MARGIN * size_mm + 2 * spacing.min()
     low = np.median([points.min(axis=0) for points in anatomy], axis=0) - np.maximum(margin, spacing)
     high = np.median([points.max(axis=0) for points in anatomy], axis=0) + np.maximum(margin, spacing)
     low = np.maximum(low, np.median([corners.min(axis=0) for corners in fields], axis=0) - spacing)

@@ -64,7 +64,7 @@ def partners(shared: FloatArray, least_overlap: float = _LEAST_OVERLAP) -> IntAr
 def symmetry(examples: Sequence[Example], count: int) -> tuple[IntArray, list[Matrix]] | None:
     """Return each label's partner and each example's own mirroring, if the examples look the same in a mirror."""
     poses, agreements, shared = zip(*each(lambda example: mirror_onto(example, example, count), examples), strict=True)
-    partner = partners(sum(shared))
+    partner = partners(np.sum(shared, axis=0))
     return (partner, list(poses)) if partner is not None and np.median(agreements) >= _LEAST_AGREEMENT else None
 
 
@@ -86,11 +86,12 @@ class Sided:
 def arrange_sides(examples: Sequence[Example], count: int, *, progress: Progress = no_progress) -> Sided:
     """Bring examples of either side into one frame, and add their mirror images if the anatomy is symmetric."""
     first = max(examples, key=lambda example: np.count_nonzero(example.volumes))
-    examples, other_side = [first, *(example for example in examples if example is not first)], np.arange(count)
+    examples = [first, *(example for example in examples if example is not first)]
+    other_side: IntArray = np.arange(count)
     opposite = [n for n, example in enumerate(examples) if not np.isin(_present(example), _present(first)).any()]
     mirrored = dict(zip(opposite, each(lambda n: mirror_onto(first, examples[n], count), opposite), strict=True))
     if mirrored:  # each side has label values of its own
-        partner = partners(sum(shared for _, _, shared in mirrored.values()), _LEAST_OVERLAP / 2)
+        partner = partners(np.sum([shared for _, _, shared in mirrored.values()], axis=0), _LEAST_OVERLAP / 2)
         if partner is None:
             raise DatasetError(
                 "some scans share no label with the rest, and are not their mirror images. Train on each kind apart."

@@ -33,6 +33,9 @@ Features = Annotated[
     Literal["context", "gabor"], Option(help="What the landmark detector sees; gabor is Wang et al.'s set alone.")
 ]
 Triplets = Annotated[str, Option(metavar="N|all", help="How many triplets of landmarks make the shape prior.")]
+Effort = Annotated[
+    float, Option(min=0.01, max=100, metavar="X", help="Train the network X times as long; 0.2 is a quick trial.")
+]
 
 
 def _triplets(text: str) -> int | Literal["all"]:
@@ -100,13 +103,14 @@ def train(
     ignore: Ignore = None,
     features: Features = "context",
     triplets: Triplets = "300",
+    effort: Effort = 1.0,
     threads: Threads = None,
 ) -> None:
     """Learn a model from labelled scans."""
     count = _triplets(triplets)
     with working(threads) as progress:
         cases = sesamoid.read_dataset(dataset, ignore=ignore)
-        model = cohort.train(cases, output, features=features, triplets=count, progress=progress)
+        model = cohort.train(cases, output, features=features, triplets=count, effort=effort, progress=progress)
     say(f"Wrote {output}: model {model.identity}, {len(model.values)} label(s) from {len(cases)} scan(s).")
 
 
@@ -150,6 +154,7 @@ def validate(
     ignore: Ignore = None,
     features: Features = "context",
     triplets: Triplets = "300",
+    effort: Effort = 1.0,
     threads: Threads = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -162,6 +167,7 @@ def validate(
             folds=None if leave_one_out else folds,
             features=features,
             triplets=count,
+            effort=effort,
             scheduler=scheduler,
             progress=progress,
         )

@@ -30,6 +30,7 @@ class _Study:
 
 
 _STUDIES = {"knee": _Study(phantoms.knee, 10, 6), "calf": _Study(phantoms.calf, 5, 3)}
+_EFFORT = 0.5  # phantoms are easy, and a first run should be short
 _OUTPUTS = ("train", "test", "results", "scores.csv", "measures.csv", "report.html")
 
 
@@ -53,7 +54,7 @@ def run_demo(anatomy: str, folder: AnyPath, *, coarsen: float = 1, progress: Pro
             if path.exists():
                 raise OutputError(f"{path}: is already there, and not from this demo. Choose an empty folder.")
     _write_phantoms(anatomy, folder, coarsen, progress)
-    model = train(read_dataset(folder / "train"), model_path, progress=progress)
+    model = train(read_dataset(folder / "train"), model_path, effort=_EFFORT / coarsen, progress=progress)
     outcomes = segment(model, scans, results, progress=progress)
     dice = evaluate(results, truth, folder / "scores.csv", progress=progress).dice
     dixon: dict[str, Any] = {"water": f"{scans}:0", "fat": f"{scans}:1"}

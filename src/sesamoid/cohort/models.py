@@ -20,11 +20,12 @@ def train(
     *,
     features: Features = "context",
     triplets: Triplets = 300,
+    effort: float = 1.0,
     progress: Progress = no_progress,
 ) -> Model:
     """Train a model and save it, having made sure first that it can be saved there."""
     require_replaceable(Path(path), ".sesamoid")
-    model = Model.train(dataset, features=features, triplets=triplets, progress=progress)
+    model = Model.train(dataset, features=features, triplets=triplets, effort=effort, progress=progress)
     model.save(path)
     return model
 

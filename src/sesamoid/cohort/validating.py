@@ -55,6 +55,7 @@ def validate(
     folds: int | None = 5,
     features: Features = "context",
     triplets: Triplets = 300,
+    effort: float = 1.0,
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> Validation:
@@ -70,7 +71,7 @@ def validate(
         results.require_own_table(name, columns)
     results.prepare((path for case in dataset.cases for path in _paths(case)), validating=True)
     digests = each(_digests, dataset.cases)
-    recipe = digest_of(VERSION, digests, fold_of, dataset.ignore, dict(dataset.names), features, triplets)
+    recipe = digest_of(VERSION, digests, fold_of, dataset.ignore, dict(dataset.names), features, triplets, effort)
     pending = {}
     for case, (digest, *_) in zip(dataset.cases, digests, strict=True):
         paths = tuple(map(str, case.scan.paths)) if isinstance(case.scan, Scan) else ()
@@ -79,7 +80,7 @@ def validate(
             results.amend(replace(old, scan_paths=paths, folder=wanted.folder))
         else:
             pending[case.name] = wanted
-    job = _Job(dataset, results, fold_of, pending, features, triplets)
+    job = _Job(dataset, results, fold_of, pending, features, triplets, effort)
     numbers = sorted({fold_of[case.subject] for case in dataset.cases if case.name in pending})
     if scheduler is None:
         for number in numbers:
@@ -139,11 +140,16 @@ class _Job:
     pending: Mapping[str, Record]
     features: Features
     triplets: Triplets
+    effort: float
 
     def __call__(self, fold: int, progress: Progress = no_progress) -> None:
         others = (place for place, case in enumerate(self.dataset.cases) if self.fold_of[case.subject] != fold)
         model = Model.train(
-            self.dataset.subset(others), features=self.features, triplets=self.triplets, progress=progress
+            self.dataset.subset(others),
+            features=self.features,
+            triplets=self.triplets,
+            effort=self.effort,
+            progress=progress,
         )
 
         def run(case: Case) -> None:

@@ -19,8 +19,8 @@ def _descend(
     threshold: NDArray[np.float32],
     children: NDArray[np.int32],
     values: NDArray[np.float32],
-    bases: NDArray[np.int64],
-    offsets: NDArray[np.int64],
+    bases: NDArray[np.integer[Any]],
+    offsets: NDArray[np.integer[Any]],
     out: NDArray[np.int32],
 ) -> None:
     for low in range(0, len(bases), _BLOCK):
@@ -66,7 +66,7 @@ class Tree:
         )
 
     def leaves(
-        self, values: NDArray[np.float32], bases: NDArray[np.int64], offsets: NDArray[np.int64]
+        self, values: NDArray[np.float32], bases: NDArray[np.integer[Any]], offsets: NDArray[np.integer[Any]]
     ) -> NDArray[np.int32]:
         """Return the leaf of each sample s, whose feature f is `values[bases[s] + offsets[f]]`.
 

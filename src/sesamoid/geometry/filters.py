@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sesamoid.compute import kernel, split
 from sesamoid.geometry.sampling import as_volume
@@ -104,7 +103,7 @@ def _resizing(size: int, new_size: int, sigma: float) -> Band:
     return Band.of(matrix / matrix.sum(axis=1, keepdims=True))
 
 
-def resize(volume: FloatArray, shape: Sequence[int], sigma: ArrayLike = 0.0) -> FloatArray:
+def resize(volume: FloatArray, shape: Sequence[int], sigma: FloatArray | float = 0.0) -> FloatArray:
     """Return `volume` over the same box in `shape` voxels, without aliasing, blurred by `sigma` of its own voxels."""
     sigmas = (np.zeros(3) + sigma).round(2).tolist()
     if volume.shape[1:] == tuple(shape) and max(sigmas) <= 0.1:
@@ -120,7 +119,7 @@ def _blurred_small(volume: FloatArray, sigma: FloatArray) -> FloatArray:
     return resize(resize(volume, small.tolist()), small.tolist(), rest)
 
 
-def blur(volume: FloatArray, sigma: ArrayLike) -> FloatArray:
+def blur(volume: FloatArray, sigma: FloatArray | float) -> FloatArray:
     """Return `volume` under a Gaussian of `sigma` voxels along each axis; wide ones are applied on a coarser grid."""
     shape, sigmas = volume.shape[1:], np.zeros(3) + sigma
     return resize(volume, shape, sigmas) if sigmas.max() < 3 else resize(_blurred_small(volume, sigmas), shape)

@@ -107,7 +107,7 @@ class Grid:
 
     def with_spacing(self, spacing_mm: ArrayLike) -> Grid:
         """Return a grid over the same box with about the given spacing."""
-        counts = self.shape * self.spacing_mm / spacing_mm
+        counts = self.shape * self.spacing_mm / np.asarray(spacing_mm)
         return self.with_shape(tuple(np.maximum(np.floor(counts + 0.51), 1)))  # halves round up despite float error
 
     def coarsened(self, spacing_mm: float) -> Grid:

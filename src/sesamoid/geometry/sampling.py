@@ -12,7 +12,7 @@ from sesamoid.geometry.types import BoolArray, FloatArray, IntArray, Matrix, Poi
 NO_FIELD = np.zeros((3, 0, 0, 0), np.float32)
 
 
-def as_volume(array: FloatArray) -> FloatArray:
+def as_volume(array: FloatArray | IntArray | BoolArray) -> FloatArray:
     """Return an array in the one layout that kernels are compiled for."""
     array = np.ascontiguousarray(array, np.float32)
     return array if array.flags.writeable else array.copy()
@@ -131,7 +131,7 @@ def sample_labels(
     """Return at each position the label with the largest share of the linear weights: smoother than the nearest."""
     compiled_type = np.uint16 if labels.dtype in (np.uint8, np.uint16) else np.int64
     out = np.empty(shape, compiled_type)
-    split(_vote, shape[0], np.require(labels, compiled_type, "CW"), *_mapping(matrix, field), out, work=out.size)
+    split(_vote, shape[0], np.require(labels, compiled_type, ["C", "W"]), *_mapping(matrix, field), out, work=out.size)
     return out.astype(labels.dtype, copy=False)
 
 

@@ -74,7 +74,7 @@ def unfold(field: FloatArray) -> FloatArray:
     """Return `field`, smoothed where it would fold, ever more widely until it does not."""
     sigma = 1.0
     while (tight := least_jacobian(field) < _LEAST_JACOBIAN).any():
-        share = np.minimum(blur(tight[None], sigma) * (30 * sigma**3), 1)
+        share = np.minimum(blur(as_volume(tight[None]), sigma) * (30 * sigma**3), 1)
         field = field + share * (blur(field, sigma) - field)
         sigma *= 1.1
     return field
@@ -97,7 +97,7 @@ class Transform:
 
     @classmethod
     def through(cls, grid: Grid, linear: Matrix, targets_mm: Points) -> Transform:
-        """Return the transform that takes the voxels of a coarser grid over the same box to `targets_mm` (i, j, k, 3)."""
+        """Return the transform that takes the voxels of a coarser grid over the box to `targets_mm` (i, j, k, 3)."""
         nodes = grid.with_shape(targets_mm.shape[:3])
         indices = np.moveaxis(nodes.to_index(apply(np.linalg.inv(linear), targets_mm)), 3, 0)
         return cls(grid, linear, unfold(as_volume(indices - np.indices(nodes.shape))))

@@ -102,8 +102,8 @@ class Detector:
     ) -> FloatArray:
         """Return the votes of `voxels` (n, 3) in a scan that `turn` (3, 3) takes the atlas's frame to.
 
-        Votes for landmark l fall in box l of `shape` (boxes, i, j, k), or in the only one. Its first cell lies at canvas
-        voxel `origins[l]`, and cells are `cell` voxels wide.
+        Votes for landmark l fall in box l of `shape` (boxes, i, j, k), or in the only one. Its first cell lies at
+        canvas voxel `origins[l]`, and cells are `cell` voxels wide.
         """
         out = np.zeros(shape, np.float32)
         bases, offsets = canvas.bases(voxels), canvas.offsets(self.layers, self.probes_mm @ turn.T)

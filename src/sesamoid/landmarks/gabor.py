@@ -37,9 +37,8 @@ def _orientations() -> tuple[FloatArray, list[FloatArray]]:
 def gabor_magnitude(channel: FloatArray, wave: FloatArray) -> FloatArray:
     """Return the magnitude of a zero-mean Gabor filter's response; `wave` is in cycles a voxel along each axis."""
     sigma = _SIGMA_PER_WAVELENGTH / np.linalg.norm(wave)
-    phase = sum(
-        2 * np.pi * cycles * index for cycles, index in zip(wave, np.indices(channel.shape, sparse=True), strict=True)
-    )
+    i, j, k = np.ogrid[: channel.shape[0], : channel.shape[1], : channel.shape[2]]
+    phase = 2 * np.pi * (wave[0] * i + wave[1] * j + wave[2] * k)
     carrier = np.stack([np.cos(phase), np.sin(phase)]).astype(np.float32)
     parts = blur(np.concatenate([carrier * channel, carrier, channel[None]]), sigma)
     return np.asarray(np.hypot(*(parts[:2] - parts[2:4] * parts[4])))

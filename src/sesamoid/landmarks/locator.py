@@ -32,6 +32,7 @@ _SPLINE_SMOOTHING = 0.5  # of the anatomy's size
 _SPLINE_NODES = 16
 _ROTATIONS, _SPINS = 500, 18
 _MOST_VOXELS_ACROSS = 100
+_FAIR_SHARE = 0.8  # of a good fit
 _FINALISTS = 4
 _RIVAL_SHARE = 0.6  # of the best vote so far; a pose with fewer is not worth a closer look
 _CLEARLY_BETTER = 0.04  # in fit; by this much a less usual pose must beat a more usual one
@@ -45,7 +46,6 @@ class Placement:
     absent: BoolArray
     transform: Transform
     fit: float
-    strength: float  # the mean vote of a tree for a landmark's best candidate
 
     @property
     def mirrored(self) -> bool:
@@ -104,14 +104,14 @@ class Locator:
         fine = self.fine.canvas(overview)
         if self.coarse is None:
             candidates, scores = anywhere(self.fine, fine, len(self.points_mm))
-            return self._placed(overview, atlas, *self._choose(candidates, scores, fine.grid, None), scores)
+            return self._placed(overview, atlas, *self._choose(candidates, scores, fine.grid, None))
         coarse = self.coarse.canvas(overview)
         best: Placement | None = None
         best_tier, most_votes = 0, 0.0
-        for tier, turns in enumerate(self._turns(atlas.grid, scan.grid)):
-            content = best is not None and best.fit >= self.good_fit
-            if content and tier > self.may_mirror:  # a mirror image can fit well, so the other side always has a say
+        for tier, (turns, enough) in enumerate(self._turns(atlas.grid, scan.grid)):
+            if best is not None and best.fit >= enough:
                 break
+            content = best is not None and best.fit >= self.good_fit
             poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns)
             finalists = self._finalists(poses, votes, (1 if content else _RIVAL_SHARE) * max(most_votes, votes.max()))
             most_votes = max(most_votes, votes.max())
@@ -126,21 +126,20 @@ class Locator:
         for _ in range(2):
             candidates, scores = near_pose(self.fine, canvas, self.points_mm, pose, _SEARCH_RADIUS * self.size_mm)
             points, absent, pose = self._choose(candidates, scores, canvas.grid, pose)
-        return self._placed(scan, atlas, points, absent, pose, scores)
+        return self._placed(scan, atlas, points, absent, pose)
 
-    def _turns(self, atlas: Grid, scan: Grid) -> Iterator[FloatArray]:
-        """Yield ever less likely sets of turns."""
-        sides = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)]
-        yield self.usual_turns
-        if self.may_mirror:
-            yield MIRROR @ self.usual_turns
-        if all(grid.spacing_mm[0] > THICK * grid.spacing_mm.min() for grid in (atlas, scan)):  # sliced the same way
+    def _turns(self, atlas: Grid, scan: Grid) -> Iterator[tuple[FloatArray, float]]:
+        """Yield ever less likely sets of turns, each with the fit that makes it needless."""
+        sides, enough = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)], self.good_fit
+        yield from ((side @ self.usual_turns, np.inf) for side in sides)  # the wrong side can fit well: try both
+        if all(grid.spacing_mm[0] > THICK * grid.spacing_mm.min() for grid in (atlas, scan)):  # likely sliced alike
             spins = rotation(np.arange(_SPINS)[:, None] * [2 * np.pi / _SPINS, 0, 0])
             frames = [np.diag([up, side, 1.0]) for up in (1, -1) for side in (1, -1)]
             source, target = (nearest_rotation(grid.affine[:3, :3]) for grid in (atlas, scan))
             turns = np.concatenate([target @ spins @ frame @ source.T for frame in frames])
-            yield from (turns[np.linalg.det(turns) * np.linalg.det(side) > 0] for side in sides)
-        yield from (side @ all_rotations(_ROTATIONS) for side in sides)
+            yield from ((turns[np.linalg.det(turns) * np.linalg.det(side) > 0], enough) for side in sides)
+            enough *= _FAIR_SHARE
+        yield from ((side @ all_rotations(_ROTATIONS), enough) for side in sides)
 
     def _choose(
         self, candidates: Points, scores: FloatArray, grid: Grid, pose: Matrix | None
@@ -169,18 +168,14 @@ class Locator:
         )
         return points, absent, fitted
 
-    def _placed(
-        self, scan: Scan, atlas: Atlas, points: Points, absent: BoolArray, pose: Matrix, scores: FloatArray
-    ) -> Placement:
+    def _placed(self, scan: Scan, atlas: Atlas, points: Points, absent: BoolArray, pose: Matrix) -> Placement:
         transform = Transform.affine(atlas.grid, pose)
         if not absent.all():
             spline = thin_plate(self.points_mm[~absent], points[~absent], smoothing_mm=_SPLINE_SMOOTHING * self.size_mm)
             nodes = atlas.grid.with_shape(tuple(np.minimum(atlas.grid.shape, _SPLINE_NODES)))
             transform = Transform.through(atlas.grid, pose, spline(nodes.points_mm()))
         points = np.where(absent[:, None], transform(self.points_mm), points)
-        seen = scan.grid.contains(points)
-        strength = float(scores.max(axis=1)[seen].sum() / max(seen.sum(), 1) / len(self.fine.voters))
-        return Placement(points, absent, transform, atlas.fit(scan, transform), strength)
+        return Placement(points, absent, transform, atlas.fit(scan, transform))
 
     def _finalists(self, poses: FloatArray, votes: FloatArray, least_votes: float) -> list[Matrix]:
         """Return the few best poses that put the landmarks in clearly different places."""

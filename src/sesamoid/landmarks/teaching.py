@@ -22,6 +22,7 @@ _PROBES = 200
 _VIEWS = 120  # perturbed looks at the training scans for each tree
 _TRIES = 30
 _WARP = 0.1  # each probe strays by this share of its length, as it would in another person
+_GAIN, _NOISE = 0.22, 0.1  # by which a view's features vary: in the logarithm of their scale, and each by itself
 _CUT_SHARE = 0.25  # of views lose what lies beyond a random plane, as at the end of a field of view
 _LEAF_PRIOR = 2.0  # background samples added to each leaf, so that small ones are not sure
 
@@ -82,8 +83,8 @@ def _view(
     probes = (detector.probes_mm + strays) @ turn.T
     features = canvas.padded.take(canvas.bases(voxels)[:, None] + canvas.offsets(detector.layers, probes))
     if detector.oriented:
-        features *= np.float32(rng.uniform(0.8, 1.25))
-        features += rng.normal(0, 0.1, features.shape[1]).astype(np.float32)
+        features *= np.float32(np.exp(rng.uniform(-_GAIN, _GAIN)))
+        features += _NOISE * rng.standard_normal(len(probes), np.float32)
         if rng.random() < _CUT_SHARE:
             normal = rotation(rng.normal(0, 3, 3))[0]
             depth = points @ normal - np.quantile(lesson.points_mm @ normal, rng.uniform(0.6, 1))

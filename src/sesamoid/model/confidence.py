@@ -15,8 +15,9 @@ Status = Literal["ok", "review", "failed"]
 _STRIDE = 3  # every third voxel is plenty for a mean over labels
 _DICE_PER_FIT, _DICE_PER_SURENESS = 0.5, 0.8
 BEST_FIT = 0.88  # two people are never more alike, so a higher usual fit only shows that one was matched to itself
-_LOST, _FOUND = 0.45, 0.75  # likeness at which the anatomy is surely not there, and surely is
-_REVIEW_DROP = 0.12  # in predicted Dice, below the usual
+# Shares of the usual fit: the anatomy is surely not there; it probably is; no wrong anatomy was seen to fit so well.
+_LOST, _FOUND, _BEYOND_DOUBT = 0.45, 0.75, 0.9
+_REVIEW_DROPS = (0.07, 0.15)  # a result is flagged when twice as unsure as usual, within these limits
 
 
 def mean_dice(found: IntArray, truth: IntArray, count: int) -> float:
@@ -29,7 +30,7 @@ def mean_dice(found: IntArray, truth: IntArray, count: int) -> float:
 
 
 def sureness(votes: Votes, fused: Votes, count: int) -> float:
-    """Return the mean of two stand-ins for Dice: what the probabilities expect, and the overlap with fusion's labels."""
+    """Return the mean of two stand-ins for Dice: what the probabilities expect, and the overlap with fusion."""
     labels, shares = (array.reshape(len(array), -1)[:, ::_STRIDE] for array in (votes.labels, votes.shares))
     chosen, hits = np.bincount(labels[0], minlength=count)[1:], np.bincount(labels[0], shares[0], count)[1:]
     if not chosen.any():
@@ -42,10 +43,9 @@ def sureness(votes: Votes, fused: Votes, count: int) -> float:
 
 @dataclass(frozen=True)
 class Signs:
-    """What a result says about itself: the atlas's fit, the landmarks' votes, and after refining its sureness."""
+    """What a result says about itself: the atlas's fit and, after refining, its sureness."""
 
     fit: float
-    strength: float
     sureness: float | None = None
 
 
@@ -60,19 +60,27 @@ class Calibration:
         if len(self.dice) != 3 or self.usual.sureness is None:
             raise ValueError("a calibration needs a figure for each stage")
 
+    def doubts(self, signs: Signs) -> bool:
+        """Return whether the fit alone leaves it open that this is the right anatomy, so that sureness is needed."""
+        return _LOST < self._likeness(signs) < _BEYOND_DOUBT
+
     def judge(self, stage: int, signs: Signs) -> tuple[float, Status, str]:
         """Return the predicted Dice, the status, and the reason for one that is not "ok"."""
-        usual_fit = min(max(self.usual.fit, 1e-3), BEST_FIT)
-        if signs.sureness is None or self.usual.sureness is None:
-            change = _DICE_PER_FIT * (signs.fit - self.usual.fit)
-        else:
-            change = _DICE_PER_SURENESS * (signs.sureness - self.usual.sureness)
-        found = float(np.clip((signs.fit / usual_fit - _LOST) / (_FOUND - _LOST), 0, 1))
+        change, unsure = _DICE_PER_FIT * (signs.fit - self.usual.fit), False
+        if signs.sureness is not None and self.usual.sureness is not None:
+            drop = self.usual.sureness - signs.sureness
+            unsure = drop > np.clip(1 - self.usual.sureness, *_REVIEW_DROPS)
+            if unsure or stage == len(self.dice) - 1:
+                change = -_DICE_PER_SURENESS * drop * (1 + unsure)
+        found = float(np.clip((self._likeness(signs) - _LOST) / (_FOUND - _LOST), 0, 1))
         dice = float(np.clip(self.dice[stage] + change, 0, 1)) * found
         if found == 0:
             return 0.0, "failed", "the anatomy was not found: the scan is unlike those that the model learned from."
         if found < 1:
             return dice, "review", "the atlas fits this scan badly. Check that it shows the right anatomy."
-        if change < -_REVIEW_DROP:
+        if unsure:
             return dice, "review", "the result is less sure than is usual for this model. Check the mask."
         return dice, "ok", ""
+
+    def _likeness(self, signs: Signs) -> float:
+        return signs.fit / min(max(self.usual.fit, 1e-3), BEST_FIT)

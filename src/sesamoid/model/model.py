@@ -32,7 +32,7 @@ from sesamoid.model.segmentation import METHODS, Method, Segmentation, as_label_
 from sesamoid.refine.corrector import Corrector, train_corrector
 from sesamoid.refine.evidence import Evidence
 
-_UNSEEN_ERROR = 0.015  # of the anatomy's size: how far off fusion is taken to be, when one subject cannot show it
+_UNSEEN_ERROR = 0.03  # of the anatomy's size: how far off fusion is taken to be, when one subject cannot show it
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +129,10 @@ class Model:
         arrangement, scan = Arrangement.of(image.grid), Scan.of(image)
         placement = self.locator.locate(scan, self.atlas)
         index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
-        values, transform, results = self._values[index], placement.transform, {}
-        signs = Signs(placement.fit, placement.strength)
-        for stage in METHODS[: METHODS.index(method) + 1]:
+        values, transform, results = self._values[index], placement.transform, dict[str, LabelMap]()
+        signs, points = Signs(placement.fit), placement.points_mm
+        for stage in METHODS[: None if self.calibration.doubts(signs) else METHODS.index(method) + 1]:
+            wanted = stage == method or (stages and method not in results)
             if stage == "atlas":
                 transform = self.atlas.match(scan, transform)
             box = self.atlas.box_in(scan.grid, transform)
@@ -139,11 +140,14 @@ class Model:
                 evidence = Evidence.gather(self.atlas, scan, transform)
                 votes = self.corrector(evidence)
                 signs = replace(signs, sureness=sureness(votes, evidence.fused, len(values)))
-            elif stages or stage == method:
+            elif wanted:
                 votes = self.atlas.votes.through(transform.inverse(scan.grid.crop(box)).onto(self.atlas.grid))
-            if stages or stage == method:
+            if wanted:
                 results[stage] = as_label_map(votes.winners, values, self.names, arrangement, box)
-        points = placement.points_mm if method == "landmarks" else transform(self.locator.points_mm)
+            if stage == method:
+                points = points if stage == "landmarks" else transform(self.locator.points_mm)
+                regions = self._regions_in(arrangement, box, transform)
+                chances = as_probabilities(votes, index, arrangement, box) if probabilities else None
         confidence, status, message = self.calibration.judge(METHODS.index(method), signs)
         return Segmentation(
             labels=results[method],
@@ -152,8 +156,8 @@ class Model:
             status=status,
             message=message,
             cut=cut_values(results[method]),
-            regions=self._regions_in(arrangement, box, transform),
-            probabilities=as_probabilities(votes, index, arrangement, box) if probabilities else None,
+            regions=regions,
+            probabilities=chances,
             stages=results if stages else {},
         )
 
@@ -211,7 +215,8 @@ class Model:
             raise InputError(f"method is one of {', '.join(METHODS)}; got {method!r}.")
         if len(image.channels) != self.atlas.channels:
             raise InputError(
-                f"has {len(image.channels)} channel(s), and the model was trained on {self.atlas.channels}. Give the same ones, as CASE_0000, CASE_0001."
+                f"has {len(image.channels)} channel(s), and the model was trained on {self.atlas.channels}. "
+                "Give the same ones, as CASE_0000, CASE_0001."
             )
         if not np.isfinite(image.data).all():
             raise InputError("holds values that are not numbers. Read it with read_image, or set them to 0.")
@@ -219,6 +224,7 @@ class Model:
     def _regions_in(self, arrangement: Arrangement, box: tuple[slice, ...], transform: Transform) -> LabelMap | None:
         if self.regions is None:
             return None
-        carried = transform.inverse(arrangement.grid.crop(box)).warp(self.regions)
-        values, indices = np.unique(carried.data, return_inverse=True)
-        return as_label_map(indices.reshape(carried.grid.shape), values, self.regions.names, arrangement, box)
+        values = np.union1d([0], self.regions.values)
+        indices = LabelMap(np.searchsorted(values, self.regions.data).astype(np.uint16), self.regions.grid)
+        carried = transform.inverse(arrangement.grid.crop(box)).warp(indices)
+        return as_label_map(carried.data, values, self.regions.names, arrangement, box)

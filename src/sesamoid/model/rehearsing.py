@@ -26,7 +26,6 @@ class Trial:
     """One training scan left out: how it fared before refining, and what there is to refine."""
 
     fit: float
-    strength: float
     dice: tuple[float, float]  # after locating and after matching
     rehearsal: Rehearsal
 
@@ -54,7 +53,7 @@ def _trial(population: Population, locator: Locator, n: int, count: int) -> Tria
     box = atlas.box_in(grid, matched)
     evidence, known = Evidence.gather(atlas, example.scan, matched), np.ascontiguousarray(example.known[box])
     rehearsal = Rehearsal(evidence, np.ascontiguousarray(example.labels[box]), known, bool(known.all()))
-    return Trial(placement.fit, placement.strength, (dice(placement.transform), dice(matched)), rehearsal)
+    return Trial(placement.fit, (dice(placement.transform), dice(matched)), rehearsal)
 
 
 def rehearse(population: Population, locator: Locator, count: int, progress: Progress) -> list[Trial]:
@@ -82,6 +81,5 @@ def calibrate(trials: Sequence[Trial], corrector: Corrector, count: int) -> Cali
         votes = corrector(evidence)
         full += [mean_dice(found.winners[known], truth[known], count) for found in (votes, evidence.fused)]
         sure.append(sureness(votes, evidence.fused, count))
-    fit, strength = np.median([(trial.fit, trial.strength) for trial in trials], axis=0).tolist()
     dice = (*np.mean([trial.dice for trial in trials], axis=0).tolist(), float(np.mean(full)))
-    return Calibration(Signs(fit, strength, float(np.mean(sure))), dice)
+    return Calibration(Signs(float(np.median([trial.fit for trial in trials])), float(np.mean(sure))), dice)

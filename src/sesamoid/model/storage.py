@@ -18,6 +18,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from sesamoid.compute import each
 from sesamoid.errors import LimitError, ModelError
 from sesamoid.io import atomic
 from sesamoid.io.limits import MAX_MODEL_BYTES
@@ -46,32 +47,29 @@ def _kept(instance: Any) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(instance) if field.repr]
 
 
-def _array(kind: Any, node: Any, archive: zipfile.ZipFile) -> NDArray[Any]:
+def _array(kind: Any, node: Any, members: Mapping[str, bytearray]) -> NDArray[Any]:
     scalar = get_args(get_args(kind)[1])[0]
     if node["type"] not in _TYPES or not np.issubdtype(node["type"], get_origin(scalar) or scalar):
         raise ValueError("an array is of the wrong type")
-    member = archive.getinfo(f"{node['array']}.bin")
-    if math.prod(map(int, node["shape"])) * np.dtype(node["type"]).itemsize != member.file_size:
-        raise ValueError("an array is of the wrong size")
-    array = np.frombuffer(archive.read(member), node["type"]).reshape(node["shape"]).copy()
+    array: NDArray[Any] = np.frombuffer(members[f"{node['array']}.bin"], node["type"]).reshape(node["shape"])
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise ValueError("an array holds values that are not numbers")
     return array
 
 
-def _rebuild(kind: Any, node: Any, archive: zipfile.ZipFile) -> Any:
+def _rebuild(kind: Any, node: Any, members: Mapping[str, bytearray]) -> Any:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is UnionType:
-        return None if node is None else _rebuild(next(part for part in parts if part is not NoneType), node, archive)
+        return None if node is None else _rebuild(next(part for part in parts if part is not NoneType), node, members)
     if origin is np.ndarray:
-        return _array(kind, node, archive)
+        return _array(kind, node, members)
     if origin is tuple:
-        return tuple(_rebuild(parts[0], item, archive) for item in node)
+        return tuple(_rebuild(parts[0], item, members) for item in node)
     if origin is Mapping:
-        return {_rebuild(parts[0], key, archive): _rebuild(parts[1], item, archive) for key, item in node}
+        return {_rebuild(parts[0], key, members): _rebuild(parts[1], item, members) for key, item in node}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = get_type_hints(kind)
-        return kind(**{field.name: _rebuild(hints[field.name], node[field.name], archive) for field in _kept(kind)})
+        return kind(**{field.name: _rebuild(hints[field.name], node[field.name], members) for field in _kept(kind)})
     if not isinstance(node, (int, float) if kind is float else kind) or (kind is float and not math.isfinite(node)):
         raise ValueError("a setting is of the wrong type")
     return node
@@ -104,7 +102,9 @@ def load(kind: type[Stored], path: Path) -> Stored:
                 raise ModelError(
                     f"{path}: was saved by a newer Sesamoid (format {int(tree['format'])}). Upgrade to open it."
                 )
-            value: Stored = _rebuild(kind, tree["model"], archive)
+            names = archive.namelist()
+            members = dict(zip(names, each(lambda name: bytearray(archive.read(name)), names), strict=True))
+            value: Stored = _rebuild(kind, tree["model"], members)
             return value
     except (LimitError, ModelError):
         raise

@@ -1,4 +1,4 @@
-"""Volumes as tables (row, channel), with rows of zeros between their lines, so that a neighbour is a fixed step away."""
+"""Volumes as tables (row, channel), with empty rows between their lines, so that a neighbour is a fixed step away."""
 
 from __future__ import annotations
 

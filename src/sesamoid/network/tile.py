@@ -15,8 +15,7 @@ ROWS, LANES = 4, 16
 """A tile's size. Channels going in are a multiple of the first, and those coming out of the second."""
 
 
-@intrinsic
-def tile(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, c: Any, c_at: Any, count: Any) -> Any:
+def _tile(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, c: Any, c_at: Any, count: Any) -> Any:
     """Add to each row r of a tile of `c` the sum over t < count of a[r, t] * b[t, :LANES].
 
     The arrays are flat. `a_at` is (start, row stride, t stride); `b_at` and `c_at` are (start, stride).
@@ -47,3 +46,6 @@ def tile(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, c: Any, c_at: Any, count:
     return types.void(
         a, types.UniTuple(types.intp, 3), b, types.UniTuple(types.intp, 2), c, types.UniTuple(types.intp, 2), types.intp
     ), build
+
+
+tile: Any = intrinsic(_tile)

@@ -24,7 +24,7 @@ _DEEPEST_ERROR_VOXELS = 6
 _FIRST_STEPS, _STEPS_A_SCAN, _MOST_SCANS = 180, 45, 30
 _SMALL_ANATOMY_VOXELS, _STEPS_BY_SIZE = 3000, 0.28
 _FLAT_LEVELS = 2
-_TWO_LOOKS_VOXELS = 1_000_000
+_TWO_LOOKS_VOXELS = 600_000  # a second look adds a few thousandths of Dice, which is worth it only while it is quick
 _CLAIM_VOXELS = 1.2  # sigma by which a fused label reaches for the voxels of its class
 
 
@@ -97,7 +97,7 @@ def train_corrector(
     effort: float = 1.0,
     progress: Progress = no_progress,
 ) -> Corrector:
-    """Return a corrector of `count` label indices, from so many `scans`, ready for errors of at least `least_error_mm`."""
+    """Return a corrector of `count` label indices, from so many `scans`, ready for errors of `least_error_mm`."""
     finest_mm = float(atlas.grid.spacing_mm.min())
     usual_mm = float(np.median(each(lambda rehearsal: rehearsal.error_mm, rehearsals)))
     error_mm = max(min(usual_mm, _DEEPEST_ERROR_VOXELS * finest_mm), least_error_mm)

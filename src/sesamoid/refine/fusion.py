@@ -1,8 +1,10 @@
 """Label fusion by local patch similarity, in atlas space, where one registration has aligned every training scan."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sesamoid.atlas.atlas import Members, from_bytes
 from sesamoid.compute import each, kernel
@@ -86,18 +88,18 @@ def _features(volume: FloatArray, grid: Grid) -> FloatArray:
     return features
 
 
-def fuse(members: Members, volume: FloatArray, grid: Grid, *, search: bool = True) -> Votes:
+def fuse(members: Members, volume: FloatArray, grid: Grid) -> Votes:
     """Return the members' labels, each taken from its best patch nearby and weighted by how like `volume` that is."""
-    moves = _displacements(grid)[: None if search else 1]
+    moves = _displacements(grid)
     depth = int(min(_RADIUS * grid.spacing_mm.min() / grid.spacing_mm[0] + 0.4, _RADIUS))
-    pad = np.abs(moves).max(axis=0) + (depth + 1, _RADIUS, _RADIUS)
+    pad = np.abs(moves).max(axis=0) + np.array([depth + 1, _RADIUS, _RADIUS])
     shape = grid.shape + 2 * pad
     shifts, inner = (
         moves @ (shape[1] * shape[2], shape[2], 1),
         (slice(None), slice(pad[1], -pad[1]), slice(pad[2], -pad[2])),
     )
 
-    def padded(array: FloatArray) -> FloatArray:
+    def padded(array: NDArray[Any]) -> NDArray[Any]:
         return np.pad(array, [(0, 0), *((width, width) for width in pad)], mode="edge").reshape(len(array), -1)
 
     target = padded(_features(volume, grid))

@@ -17,7 +17,7 @@ from sesamoid.refine.evidence import Rehearsal, show
 _TURN, _SCALE, _GAMMA, _GAIN, _SHADING, _BEND = 0.12, 0.1, 0.25, 0.12, 0.1, 0.7
 _NOISE = 0.03
 _STRAY = 1.0  # the hint is moved by up to this many times fusion's usual error
-_BLIND = 0.15  # share of patches with no hint, so that the network can do without a good one
+_BLIND = 0.25  # share of patches with no hint, so that the network can do without a good one
 _ANYWHERE = 0.15  # share of patches that are not centred on a label
 _SPOTS = 2000
 

@@ -60,13 +60,15 @@ def polish(level: Level, moving: FloatArray, field: FloatArray, iterations: int)
     grid, nodes = level.grid, node_grid(level.grid)
     scale = (0.5 / grid.spacing_mm).astype(np.float32)
     to_nodes = (_GAIN / nodes.spacing_mm).astype(np.float32)[:, None, None, None]
+    # Between thick slices a window finds fewer voxels, so it widens within them to hold as many.
+    window = in_voxels(grid, _FLUID_VOXELS * np.sqrt(min(grid.spacing_mm.max() / grid.spacing_mm.min(), 2)))
     step = np.zeros_like(field)
     for _ in range(iterations):
         forces = np.zeros((4, *grid.shape), np.float32)
         split(
             _forces, grid.shape[0], level.mean, level.weight, displaced(moving, field), scale, forces, work=moving.size
         )
-        forces = resize(forces, nodes.shape, in_voxels(grid, _FLUID_VOXELS))
+        forces = resize(forces, nodes.shape, window)
         step *= _MOMENTUM
         step += forces[:3] * to_nodes / (forces[3] + (_DAMPING * forces[3].mean() + np.float32(1e-20)))
         np.clip(step, -_LONGEST_STEP_NODES, _LONGEST_STEP_NODES, out=step)
