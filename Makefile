@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEERS := .venv-peers/bin
 
-.PHONY: demo test
+.PHONY: bench demo test
 
 $(BIN)/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,3 +18,14 @@ test: $(BIN)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+$(PEERS)/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	$(PEERS)/python -m pip install --quiet --requirement $<
+	touch $@
+
+# make bench ARGS="--data COHORT"
+bench: $(BIN)/.installed $(PEERS)/.installed
+	$(BIN)/python -m pip install --quiet bkgco
+	$(BIN)/python benchmarks/solvers.py
+	$(BIN)/python benchmarks/compare.py --peers $(PEERS)/python $(ARGS)

@@ -90,23 +90,29 @@ def _keep_best(labels: IntArray, sums: FloatArray, count: int, at: int, out: Int
 
 
 @kernel
-def _tally(start: int, stop: int, ballots: IntArray, weights: FloatArray, out: IntArray, shares: FloatArray) -> None:
+def _tally(
+    start: int, stop: int, ballots: IntArray, weights: FloatArray, distinct: bool, out: IntArray, shares: FloatArray
+) -> None:
     labels, sums = np.empty(len(ballots), np.uint16), np.empty(len(ballots), np.float32)
     for at in range(start, stop):
         count = 0
         for voter in range(len(ballots)):
-            count = _add(labels, sums, count, ballots[voter, at], weights[voter, at])
+            if distinct:
+                labels[voter], sums[voter], count = ballots[voter, at], weights[voter, at], voter + 1
+            else:
+                count = _add(labels, sums, count, ballots[voter, at], weights[voter, at])
         _keep_best(labels, sums, count, at, out, shares)
 
 
-def tally(ballots: IntArray, weights: FloatArray) -> Votes:
-    """Return the result of a weighted vote among label maps (voter, i, j, k)."""
+def tally(ballots: IntArray, weights: FloatArray, *, distinct: bool = False) -> Votes:
+    """Return the result of a weighted vote among label maps (voter, i, j, k); `distinct` ones never agree."""
     out, count = Votes.empty(ballots.shape[1:]), len(ballots)
     flat = np.ascontiguousarray(ballots, np.uint16).reshape(count, -1), as_volume(weights).reshape(count, -1)
     split(
         _tally,
         ballots[0].size,
         *flat,
+        distinct,
         out.labels.reshape(PLACES, -1),
         out.shares.reshape(PLACES, -1),
         work=ballots.size,

@@ -13,7 +13,7 @@ from sesamoid.landmarks.detector import Detector
 CANDIDATES = 50
 _PEAKS = 10  # of the candidates are separate peaks; the rest are simply the best cells, since scores form ridges
 _PLACES_A_TURN = 3
-_SCOUTS, _TURNS_IN_FULL = 3, 40
+_SCOUTS, _TURNS_IN_FULL, _SHARE_IN_FULL = 3, 8, 0.08
 _SHORTLIST = 300
 _VOTERS_A_LANDMARK = 160
 _VOTE_BLUR = 0.9  # cells
@@ -79,9 +79,11 @@ def poses_for(
     lattice, centre = _lattice(canvas, _STRIDE), points_mm.mean(axis=0)
     voxels, shape = lattice.reshape(-1, 3), tuple(size + 2 for size in lattice.shape[:3])
     first, to_index = voxels[0] - _STRIDE, canvas.grid.world_to_index[:3, :3]
-    if len(turns) > _TURNS_IN_FULL and len(detector.voters) > _SCOUTS:  # a few trees weed out most turns
+    if len(turns) > 2 * _TURNS_IN_FULL and len(detector.voters) > _SCOUTS:  # a few trees weed out most turns
         _, votes = poses_for(detector.keeping(range(_SCOUTS)), canvas, points_mm, turns)
-        turns = turns[np.argsort(-votes[::_PLACES_A_TURN], kind="stable")[:_TURNS_IN_FULL]]
+        turns = turns[
+            np.argsort(-votes[::_PLACES_A_TURN], kind="stable")[: max(_TURNS_IN_FULL, int(_SHARE_IN_FULL * len(turns)))]
+        ]
     block = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
     def best(turn: FloatArray) -> list[tuple[Matrix, float]]:

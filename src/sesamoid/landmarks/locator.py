@@ -98,7 +98,7 @@ class Locator:
 
         return replace(self, coarse=self.coarse and unseen(self.coarse), fine=unseen(self.fine))
 
-    def locate(self, scan: Scan, atlas: Atlas) -> Placement:
+    def locate(self, scan: Scan, atlas: Atlas, *, usual_only: bool = False) -> Placement:
         """Return the best placement, trying the usual poses first and others only while the atlas fits badly."""
         overview = scan.coarsened(self.fine.spacing_mm / 1.3)
         fine = self.fine.canvas(overview)
@@ -109,7 +109,7 @@ class Locator:
         best: Placement | None = None
         best_tier, most_votes = 0, 0.0
         for tier, (turns, enough) in enumerate(self._turns(atlas.grid, scan.grid)):
-            if best is not None and best.fit >= enough:
+            if best is not None and (best.fit >= enough or usual_only):
                 break
             content = best is not None and best.fit >= self.good_fit
             poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns)
@@ -129,16 +129,23 @@ class Locator:
         return self._placed(scan, atlas, points, absent, pose)
 
     def _turns(self, atlas: Grid, scan: Grid) -> Iterator[tuple[FloatArray, float]]:
-        """Yield ever less likely sets of turns, each with the fit that makes it needless."""
+        """Yield ever less likely sets of turns, each with the fit that makes it needless.
+
+        The other side, or a limb upside down, can fit well, so those are always put to the vote.
+        """
         sides, enough = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)], self.good_fit
-        yield from ((side @ self.usual_turns, np.inf) for side in sides)  # the wrong side can fit well: try both
+        yield from ((side @ self.usual_turns, np.inf) for side in sides)
         if all(grid.spacing_mm[0] > THICK * grid.spacing_mm.min() for grid in (atlas, scan)):  # likely sliced alike
             spins = rotation(np.arange(_SPINS)[:, None] * [2 * np.pi / _SPINS, 0, 0])
             frames = [np.diag([up, side, 1.0]) for up in (1, -1) for side in (1, -1)]
             source, target = (nearest_rotation(grid.affine[:3, :3]) for grid in (atlas, scan))
             turns = np.concatenate([target @ spins @ frame @ source.T for frame in frames])
-            yield from ((turns[np.linalg.det(turns) * np.linalg.det(side) > 0], enough) for side in sides)
+            yield turns[np.linalg.det(turns) > 0], np.inf
+            if self.may_mirror:
+                yield turns[np.linalg.det(turns) < 0], enough
             enough *= _FAIR_SHARE
+        else:
+            yield rotation(np.pi * np.eye(3)) @ self.usual_turns[0], np.inf
         yield from ((side @ all_rotations(_ROTATIONS), enough) for side in sides)
 
     def _choose(

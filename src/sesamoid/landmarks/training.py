@@ -1,6 +1,7 @@
 """Training a locator on a population."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,12 +12,14 @@ from sesamoid.atlas.example import size_of
 from sesamoid.compute import Progress, no_progress
 from sesamoid.geometry import FloatArray, Points
 from sesamoid.geometry.rotations import MIRROR, angle_between, nearest_rotation
+from sesamoid.landmarks.detector import Detector
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.placing import COUNT, spread, surface_points
 from sesamoid.landmarks.prior import ShapePrior
-from sesamoid.landmarks.teaching import COARSE, FINE, FOLDS, INVARIANT, Lesson, teach
+from sesamoid.landmarks.teaching import COARSE, FINE, FOLDS, INVARIANT, Lesson, Recipe, teach
 
 _SAME_TURN_RADIANS = 0.3
+_LEAST_SAMPLES = 0.05  # of a recipe's, however low the effort
 _LEAST_SUBJECTS_FOR_FOLDS = 3
 
 
@@ -58,6 +61,7 @@ def train_locator(
     may_mirror: bool,
     invariant: bool = False,
     triplets: int | Literal["all"] = 300,
+    effort: float = 1.0,
     progress: Progress = no_progress,
 ) -> Locator:
     """Return a locator that always searches to the end: its `good_fit` is for the caller to learn."""
@@ -66,8 +70,12 @@ def train_locator(
     turns = [warp.linear[:3, :3] for warp in population.warps]
     scans = [example.overview for example in population.examples]
     lessons = [Lesson(*parts) for parts in zip(scans, shapes, turns, folds_of(population), strict=True)]
-    coarse = None if invariant else teach(lessons, points, size_mm, COARSE, progress)
-    fine = teach(lessons, points, size_mm, INVARIANT if invariant else FINE, progress)
+
+    def taught(recipe: Recipe) -> Detector:
+        samples = int(recipe.samples * np.clip(2 * effort, _LEAST_SAMPLES, 1))
+        return teach(lessons, points, size_mm, replace(recipe, samples=samples), progress)
+
+    coarse, fine = (None, taught(INVARIANT)) if invariant else (taught(COARSE), taught(FINE))
     upright = [shape if np.linalg.det(turn) > 0 else shape @ MIRROR for shape, turn in zip(shapes, turns, strict=True)]
     prior = ShapePrior.fit(upright, triplets=triplets, noise_mm=fine.spacing_mm)
     usual = _usual(turns[:originals])

@@ -32,7 +32,8 @@ from sesamoid.model.segmentation import METHODS, Method, Segmentation, as_label_
 from sesamoid.refine.corrector import Corrector, train_corrector
 from sesamoid.refine.evidence import Evidence
 
-_UNSEEN_ERROR = 0.03  # of the anatomy's size: how far off fusion is taken to be, when one subject cannot show it
+_NETWORK_VOXELS = 2_000_000  # the most that the network holds at once
+_UNSEEN_ERROR = 0.012  # of the anatomy's size: how far off fusion is taken to be, when one subject cannot show it
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,8 @@ class Model:
     ) -> Model:
         """Learn from a data set. `features="gabor"` and `triplets="all"` locate as Wang et al. 2010 do.
 
-        `effort` scales how long the network is trained, which is most of the time taken.
+        `effort` scales how long the network is trained, which is most of the time taken. Below 0.5 the landmark
+        detectors learn from less too.
         """
         if features not in ("context", "gabor"):
             raise InputError(f"features is 'context' or 'gabor', got {features!r}.")
@@ -96,6 +98,7 @@ class Model:
             may_mirror=sided.may_mirror,
             invariant=features == "gabor",
             triplets=triplets,
+            effort=effort,
             progress=progress,
         )
         trials = rehearse(population, locator, count, progress)
@@ -201,7 +204,10 @@ class Model:
         channels, members = self.atlas.channels, len(self.atlas.members.labels)
         under_atlas = min(grid.size, 2 * self.atlas.grid.size * self.atlas.grid.voxel_mm3 / grid.voxel_mm3)
         return int(
-            grid.size * (4 + 10 * channels) + under_atlas * (120 + 60 * channels) + self.atlas.grid.size * 8 * members
+            grid.size * (4 + 10 * channels)
+            + under_atlas * (100 + 40 * channels)
+            + min(under_atlas, _NETWORK_VOXELS) * 400
+            + self.atlas.grid.size * 8 * members
         )
 
     @property

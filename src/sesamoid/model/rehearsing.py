@@ -42,8 +42,8 @@ def _trial(population: Population, locator: Locator, n: int, count: int) -> Tria
     atlas, grid = population.atlas(_left_out(population, n)), example.scan.grid
     turns = np.concatenate([locator.usual_turns, MIRROR @ locator.usual_turns])
     turns = turns[np.linalg.det(turns) * np.linalg.det(population.warps[n].linear) > 0]
-    unseen = replace(locator.unseen_by(folds_of(population)[n]), usual_turns=turns, may_mirror=False, good_fit=-1.0)
-    placement = unseen.locate(example.overview, atlas)
+    unseen = replace(locator.unseen_by(folds_of(population)[n]), usual_turns=turns)
+    placement = unseen.locate(example.overview, atlas, usual_only=True)
     matched = atlas.match(example.scan, placement.transform)
 
     def dice(transform: Transform) -> float:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,10 +21,13 @@ from sesamoid.refine.patches import Patches, spots_in
 
 _PATCH, _THICK_PATCH = (24, 32, 24), (6, 64, 64)
 _ERRORS_A_VOXEL = 2.5  # the network's voxels grow with fusion's error, so that it sees far enough to mend it
+# Shares of patches with no hint, so that the network can do without a good one. One scan's own hints are too good.
+_BLIND, _BLIND_ALONE = 0.25, 0.5
 _DEEPEST_ERROR_VOXELS = 6
 _FIRST_STEPS, _STEPS_A_SCAN, _MOST_SCANS = 180, 45, 30
 _SMALL_ANATOMY_VOXELS, _STEPS_BY_SIZE = 3000, 0.28
 _FLAT_LEVELS = 2
+_SLAB_VOXELS, _HALO = 1_800_000, 8  # a large scan goes through the network in slabs, to bound its memory
 _TWO_LOOKS_VOXELS = 600_000  # a second look adds a few thousandths of Dice, which is worth it only while it is quick
 _CLAIM_VOXELS = 1.2  # sigma by which a fused label reaches for the voxels of its class
 
@@ -55,22 +59,35 @@ class Corrector:
         return found
 
     def _look(self, evidence: Evidence, shift: int) -> Votes:
-        grid, lookup = evidence.scan.grid, self._view(evidence, shift)
-        plan = self.network.plan(lookup.shape)
+        grid, view = evidence.scan.grid, self._view(evidence, shift)
+        block, (planes, *rest) = int(self.network.block[0]), view.shape
+        depth = (
+            planes if np.prod(view.shape) <= _SLAB_VOXELS else max(_SLAB_VOXELS // np.prod(rest) - 2 * _HALO, 2 * _HALO)
+        )
+        slabs = -(-planes // depth)
+        ends = [planes // block * n // slabs * block for n in range(slabs + 1)]
+        found = Votes.stack([self._classify(evidence, view, low, high) for low, high in pairwise(ends)])
+        classes = found.through(Lookup(view.shape, np.linalg.inv(view.matrix), grid.shape))
+        sigma = _CLAIM_VOXELS * self.spacing_mm.min() / grid.spacing_mm
+        return split_classes(classes, evidence.fused, self.class_of, sigma)
+
+    def _classify(self, evidence: Evidence, view: Lookup, low: int, high: int) -> Votes:
+        """Return the classes in planes `low` to `high` of a view, with a halo of planes for context."""
+        first, last = max(low - _HALO, 0), min(high + _HALO, view.shape[0])
+        slab = replace(
+            view, matrix=view.matrix @ affine_of(np.eye(3), [first, 0, 0]), shape=(last - first, *view.shape[1:])
+        )
+        plan = self.network.plan(slab.shape)
         table = plan.layout.zeros(self.network.inputs)
-        show(lookup.values(evidence.scan.volume), lookup.inside(), plan.layout, table)
-        evidence.hint(lookup, self.class_of, plan.layout, table)
+        show(slab.values(evidence.scan.volume), slab.inside(), plan.layout, table)
+        evidence.hint(slab, self.class_of, plan.layout, table)
         scores, inputs = plan.layout.volume(self.network.scores(table, plan)[0]), plan.layout.volume(table)
-        ballots = np.tile(np.arange(self.classes, dtype=np.uint16)[:, None, None, None], (1, 1, *lookup.shape[1:]))
+        ballots = np.tile(np.arange(self.classes, dtype=np.uint16)[:, None, None, None], (1, 1, *slab.shape[1:]))
 
         def plane(i: int) -> Votes:
-            return tally(ballots, probabilities(scores[i : i + 1], inputs[i : i + 1], self.classes))
+            return tally(ballots, probabilities(scores[i : i + 1], inputs[i : i + 1], self.classes), distinct=True)
 
-        back = Lookup(lookup.shape, np.linalg.inv(lookup.matrix), grid.shape)
-        classes = Votes.stack(each(plane, range(len(scores)))).through(back)
-        return split_classes(
-            classes, evidence.fused, self.class_of, _CLAIM_VOXELS * self.spacing_mm.min() / grid.spacing_mm
-        )
+        return Votes.stack(each(plane, range(low - first, high - first)))
 
     def _view(self, evidence: Evidence, shift: int) -> Lookup:
         """Return the network's grid over the part of the scan that the atlas covers, begun `shift` voxels early."""
@@ -106,9 +123,12 @@ def train_corrector(
     thick = slices_mm > THICK * step_mm
     spacing_mm, class_of = np.array([slices_mm if thick else step_mm, step_mm, step_mm]), group_labels(atlas, count)
     network = UNet.random(class_of.max() + 2 + atlas.channels, _FLAT_LEVELS * thick, np.random.default_rng(0))
-    corrector, plan = Corrector(spacing_mm, class_of, network), network.plan(_THICK_PATCH if thick else _PATCH)
+    extent = np.ceil(atlas.grid.shape * atlas.grid.spacing_mm / spacing_mm / network.block).astype(int) * network.block
+    patch = np.minimum(_THICK_PATCH if thick else _PATCH, extent)
+    corrector, plan = Corrector(spacing_mm, class_of, network), network.plan(tuple(patch.tolist()))
+    blind = _BLIND_ALONE if scans == 1 else _BLIND
     patches = Patches(
-        rehearsals, each(spots_in, rehearsals), class_of, spacing_mm, error_mm, plan.layout, network.inputs
+        rehearsals, each(spots_in, rehearsals), class_of, spacing_mm, error_mm, blind, plan.layout, network.inputs
     )
     fit(
         network,

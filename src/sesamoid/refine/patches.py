@@ -17,7 +17,6 @@ from sesamoid.refine.evidence import Rehearsal, show
 _TURN, _SCALE, _GAMMA, _GAIN, _SHADING, _BEND = 0.12, 0.1, 0.25, 0.12, 0.1, 0.7
 _NOISE = 0.03
 _STRAY = 1.0  # the hint is moved by up to this many times fusion's usual error
-_BLIND = 0.25  # share of patches with no hint, so that the network can do without a good one
 _ANYWHERE = 0.15  # share of patches that are not centred on a label
 _SPOTS = 2000
 
@@ -45,6 +44,7 @@ class Patches:
     class_of: IntArray
     spacing_mm: FloatArray
     error_mm: float
+    blind: float  # share of patches with no hint
     layout: Layout
     inputs: int
 
@@ -60,7 +60,7 @@ class Patches:
         covered, truth = lookup.inside(), self.class_of.astype(np.uint8).take(lookup.labels(rehearsal.truth))
         table = self.layout.zeros(self.inputs)
         show(self._reimaged(lookup.values(rehearsal.evidence.scan.volume), rng), covered, self.layout, table)
-        if rng.random() >= _BLIND:
+        if rng.random() >= self.blind:
             stray = _smooth_noise(rng, 3, 3, shape) + rng.normal(0, 1, (3, 1, 1, 1)).astype(np.float32)
             stray *= (_STRAY * rng.random() * self.error_mm / self.spacing_mm)[:, None, None, None]
             rehearsal.evidence.hint(replace(lookup, field=lookup.field + stray), self.class_of, self.layout, table)

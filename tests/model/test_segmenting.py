@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+import sesamoid
+from sesamoid import Grid, Image, LabelMap, phantoms
+from sesamoid.geometry import affine_of
+from sesamoid.geometry.rotations import rotation
+
+
+def test_each_stage_improves_on_the_last(result, calf, score):
+    landmarks, atlas, full = (score(labels, calf.labels) for labels in result.stages.values())
+    assert 0.6 < landmarks < atlas < full
+    assert full > 0.85
+    assert (result.status, result.labels.grid, result.labels.names) == ("ok", calf.image.grid, calf.labels.names)
+    assert result.confidence == pytest.approx(full, abs=0.1)
+
+
+def test_a_method_gives_its_stage(model, result, calf):
+    for method, labels in result.stages.items():
+        assert np.array_equal(model.segment(calf.image, method=method).labels.data, labels.data)
+
+
+def test_fatty_muscle_stays_in_its_mask(result, calf):
+    assert np.mean(result.labels.data[calf.lesion] == calf.labels.data[calf.lesion]) > 0.8
+
+
+def test_the_users_landmarks_are_found(model, result, calf):
+    assert result.landmarks.names == calf.landmarks.names
+    for found in (result.landmarks, model.expected_landmarks(calf.image, calf.labels)):
+        assert np.linalg.norm(found.points_mm - calf.landmarks.points_mm, axis=1).mean() < 8
+
+
+def test_probabilities_sum_to_one_and_favour_the_labels(model, result):
+    assert np.allclose(result.probabilities.data.sum(axis=3), 1, atol=1e-5)
+    assert (
+        np.mean(np.array((0, *model.values))[result.probabilities.data.argmax(axis=3)] == result.labels.data) > 0.9999
+    )
+
+
+def test_the_order_of_a_files_axes_does_not_matter(model, result, calf):
+    grid = calf.image.grid
+    stored = np.flip(calf.image.data.transpose(2, 0, 1, 3), 1)
+    affine = affine_of(grid.affine[:3, [2, 0, 1]] * [1, -1, 1], grid.to_world([grid.shape[0] - 1, 0, 0]))
+    found = model.segment(Image(stored, Grid(stored.shape[:3], affine))).labels.data
+    assert np.mean(np.flip(found, 1).transpose(1, 2, 0) == result.labels.data) > 0.999
+
+
+def test_the_number_of_threads_does_not_matter(model, result, calf):
+    try:
+        for count in (1, 3):
+            sesamoid.set_threads(count)
+            assert np.array_equal(model.segment(calf.image).labels.data, result.labels.data)
+    finally:
+        sesamoid.set_threads(None)
+
+
+@pytest.mark.parametrize("turn", [(2.0, -1.0, 0.5), (0.0, 3.1, 0.0)])
+def test_any_pose_is_found(model, result, calf, score, turn):
+    grid = Grid(calf.image.grid.shape, affine_of(1.1 * rotation(turn), [400, -300, 90]) @ calf.image.grid.affine)
+    found = model.segment(Image(calf.image.data, grid)).labels
+    assert score(found, LabelMap(calf.labels.data, grid)) > score(result.labels, calf.labels) - 0.03
+
+
+def test_right_legs_teach_left_ones(model, score):
+    left = phantoms.calf(7, side="left", coarsen=4)
+    assert score(model.segment(left.image).labels, left.labels) > 0.85
+
+
+def test_a_scan_cut_short_loses_little_and_says_so(model, result, calf, score):
+    along = np.argwhere(calf.labels.data)[:, 2]
+    box = (slice(None), slice(None), slice(int(np.quantile(along, 0.75)) + 1))
+    grid = calf.image.grid.crop(box)
+    found, truth = model.segment(Image(calf.image.data[box], grid)), LabelMap(calf.labels.data[box], grid)
+    assert score(found.labels, truth) > score(LabelMap(result.labels.data[box], grid), truth) - 0.03
+    assert set(found.cut) >= set(np.unique(truth.data[:, :, -1])) - {0}
+    assert found.landmarks.absent[grid.to_index(calf.landmarks.points_mm)[:, 2] > grid.shape[2] + 1].all()
+
+
+@pytest.mark.parametrize("method", ["atlas", "full"])
+@pytest.mark.parametrize("kind", ["noise", "blank", "knee", "speck"])
+def test_what_is_not_the_anatomy_is_never_ok(model, calf, kind, method):
+    knee, rng = phantoms.knee(0, coarsen=4).image, np.random.default_rng(0)
+    image = {
+        "noise": Image(rng.random(calf.image.data.shape), calf.image.grid),
+        "blank": Image(np.zeros(calf.image.data.shape), calf.image.grid),
+        "knee": Image(np.stack([knee.data, knee.data.max() - knee.data], axis=-1), knee.grid),
+        "speck": Image(rng.random((2, 2, 2, 2)), Grid((2, 2, 2), np.eye(4))),
+    }[kind]
+    found = model.segment(image, method=method)
+    assert found.status != "ok"
+    assert found.message
+    assert found.confidence < 0.7
+
+
+def test_regions_drawn_on_the_atlas_follow_the_anatomy(model, calf, score):
+    drawn = model.atlas_labels()
+    regions = (
+        model.with_regions(LabelMap((drawn.data == 1) * 500, drawn.grid, {500: "first"})).segment(calf.image).regions
+    )
+    assert regions.names == {500: "first"}
+    assert score(regions, LabelMap((calf.labels.data == 1) * 500, calf.labels.grid)) > 0.7
+
+
+def test_unusable_input_is_named(model, calf):
+    with pytest.raises(sesamoid.InputError, match="1 channel"):
+        model.segment(Image(calf.image.data[..., 0], calf.image.grid))
+    with pytest.raises(sesamoid.InputError, match="not numbers"):
+        model.segment(Image(calf.image.data * np.nan, calf.image.grid))
+    with pytest.raises(sesamoid.InputError, match="method"):
+        model.segment(calf.image, method="best")
