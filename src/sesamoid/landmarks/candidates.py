@@ -13,7 +13,7 @@ from sesamoid.landmarks.detector import Detector
 CANDIDATES = 50
 _PEAKS = 10  # of the candidates are separate peaks; the rest are simply the best cells, since scores form ridges
 _PLACES_A_TURN = 3
-_SCOUTS, _TURNS_IN_FULL, _SHARE_IN_FULL = 3, 8, 0.08
+_SCOUTS, _TURNS_IN_FULL, _TURNS_IF_THOROUGH = 3, 8, 40
 _SHORTLIST = 300
 _VOTERS_A_LANDMARK = 160
 _VOTE_BLUR = 0.9  # cells
@@ -73,17 +73,16 @@ def anywhere(detector: Detector, canvas: Canvas, count: int) -> tuple[Points, Fl
 
 
 def poses_for(
-    detector: Detector, canvas: Canvas, points_mm: Points, turns: FloatArray
+    detector: Detector, canvas: Canvas, points_mm: Points, turns: FloatArray, *, thorough: bool = False
 ) -> tuple[FloatArray, FloatArray]:
     """Return for each turn (n, 3, 3) the few poses that most votes agree on, and how many do."""
     lattice, centre = _lattice(canvas, _STRIDE), points_mm.mean(axis=0)
     voxels, shape = lattice.reshape(-1, 3), tuple(size + 2 for size in lattice.shape[:3])
     first, to_index = voxels[0] - _STRIDE, canvas.grid.world_to_index[:3, :3]
-    if len(turns) > 2 * _TURNS_IN_FULL and len(detector.voters) > _SCOUTS:  # a few trees weed out most turns
+    in_full = _TURNS_IF_THOROUGH if thorough else _TURNS_IN_FULL
+    if len(turns) > in_full and len(detector.voters) > _SCOUTS:  # a few trees weed out most turns
         _, votes = poses_for(detector.keeping(range(_SCOUTS)), canvas, points_mm, turns)
-        turns = turns[
-            np.argsort(-votes[::_PLACES_A_TURN], kind="stable")[: max(_TURNS_IN_FULL, int(_SHARE_IN_FULL * len(turns)))]
-        ]
+        turns = turns[np.argsort(-votes[::_PLACES_A_TURN], kind="stable")[:in_full]]
     block = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
     def best(turn: FloatArray) -> list[tuple[Matrix, float]]:

@@ -33,9 +33,11 @@ _SPLINE_NODES = 16
 _ROTATIONS, _SPINS = 500, 18
 _MOST_VOXELS_ACROSS = 100
 _FAIR_SHARE = 0.8  # of a good fit
-_FINALISTS = 4
-_RIVAL_SHARE = 0.6  # of the best vote so far; a pose with fewer is not worth a closer look
-_CLEARLY_BETTER = 0.04  # in fit; by this much a less usual pose must beat a more usual one
+_FINALISTS, _FINALISTS_IF_LOST = 3, 7
+_VOTES_WEIGHT = 0.05  # of their logarithm, beside the fit: enough to break a tie
+_OTHER_SIZES = (0.78, 1.22)
+_RIVAL_SHARE = 0.55  # of the best vote so far; a pose with fewer is not worth a closer look
+_CLEARLY_BETTER = 0.04  # in merit: by this much any other pose must beat a usual one
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,12 @@ class Placement:
     absent: BoolArray
     transform: Transform
     fit: float
+    votes: float  # for the landmarks' best candidates, on average
+
+    @property
+    def merit(self) -> float:
+        """What placements in one scan are compared by."""
+        return self.fit + _VOTES_WEIGHT * float(np.log(self.votes + 1e-9))
 
     @property
     def mirrored(self) -> bool:
@@ -56,8 +64,8 @@ class Placement:
 class Locator:
     """Landmarks at `points_mm` in the atlas, their detectors and their shape prior.
 
-    `usual_turns` (n, 3, 3) are how the training scans lay. A pose whose fit reaches `good_fit` ends the search. Without
-    `coarse`, `fine` holds the paper's invariant features and searches the whole scan once.
+    `usual_turns` (n, 3, 3) are how the training scans lay. Without `coarse`,
+    `fine` holds the paper's invariant features and searches the whole scan once.
     """
 
     points_mm: Points
@@ -67,7 +75,6 @@ class Locator:
     fine: Detector
     usual_turns: FloatArray
     may_mirror: bool
-    good_fit: float
 
     def __post_init__(self) -> None:
         count = len(self.points_mm)
@@ -98,52 +105,54 @@ class Locator:
 
         return replace(self, coarse=self.coarse and unseen(self.coarse), fine=unseen(self.fine))
 
-    def locate(self, scan: Scan, atlas: Atlas, *, usual_only: bool = False) -> Placement:
-        """Return the best placement, trying the usual poses first and others only while the atlas fits badly."""
+    def locate(self, scan: Scan, atlas: Atlas, *, good_fit: float | None = None) -> Placement:
+        """Return the best placement: in a usual pose, or in any while the atlas fits worse than a given `good_fit`."""
         overview = scan.coarsened(self.fine.spacing_mm / 1.3)
         fine = self.fine.canvas(overview)
         if self.coarse is None:
-            candidates, scores = anywhere(self.fine, fine, len(self.points_mm))
-            return self._placed(overview, atlas, *self._choose(candidates, scores, fine.grid, None))
+            return self._placed(overview, atlas, *anywhere(self.fine, fine, len(self.points_mm)), None)
         coarse = self.coarse.canvas(overview)
         best: Placement | None = None
-        best_tier, most_votes = 0, 0.0
+        to_beat, most_votes = -np.inf, 0.0
         for tier, (turns, enough) in enumerate(self._turns(atlas.grid, scan.grid)):
-            if best is not None and (best.fit >= enough or usual_only):
+            share = np.inf if best is None or good_fit is None else best.fit / good_fit
+            if best is not None and share >= enough:
                 break
-            content = best is not None and best.fit >= self.good_fit
-            poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns)
-            finalists = self._finalists(poses, votes, (1 if content else _RIVAL_SHARE) * max(most_votes, votes.max()))
+            lost = share < 1
+            poses, votes = poses_for(self.coarse, coarse, self.points_mm, turns, thorough=lost)
             most_votes = max(most_votes, votes.max())
+            least_votes = most_votes * (_RIVAL_SHARE if lost or best is None else 1)
+            finalists = self._finalists(poses, votes, least_votes, _FINALISTS_IF_LOST if lost else _FINALISTS)
             for found in each(lambda pose: self.settle(overview, fine, atlas, pose), finalists):
-                if best is None or found.fit > best.fit + _CLEARLY_BETTER * (tier > best_tier):
-                    best, best_tier = found, tier
+                if found.merit - _CLEARLY_BETTER * (tier > 0) > to_beat:
+                    best, to_beat = found, found.merit - _CLEARLY_BETTER * (tier > 0)
         assert best is not None  # the first poses have no rival to fall short of
         return best
 
     def settle(self, scan: Scan, canvas: Canvas, atlas: Atlas, pose: Matrix) -> Placement:
         """Return the placement that a rough pose leads to: detecting, matching, and once more from the better pose."""
-        for _ in range(2):
-            candidates, scores = near_pose(self.fine, canvas, self.points_mm, pose, _SEARCH_RADIUS * self.size_mm)
-            points, absent, pose = self._choose(candidates, scores, canvas.grid, pose)
-        return self._placed(scan, atlas, points, absent, pose)
+        radius_mm = _SEARCH_RADIUS * self.size_mm
+        _, _, pose = self._choose(*near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), canvas.grid, pose)
+        return self._placed(scan, atlas, *near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), pose)
 
     def _turns(self, atlas: Grid, scan: Grid) -> Iterator[tuple[FloatArray, float]]:
-        """Yield ever less likely sets of turns, each with the fit that makes it needless.
+        """Yield ever less likely sets of turns, each with the share of a good fit that makes it needless.
 
         The other side, or a limb upside down, can fit well, so those are always put to the vote.
         """
-        sides, enough = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)], self.good_fit
+        sides, enough = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)], 1.0
         yield from ((side @ self.usual_turns, np.inf) for side in sides)
         if all(grid.spacing_mm[0] > THICK * grid.spacing_mm.min() for grid in (atlas, scan)):  # likely sliced alike
             spins = rotation(np.arange(_SPINS)[:, None] * [2 * np.pi / _SPINS, 0, 0])
             frames = [np.diag([up, side, 1.0]) for up in (1, -1) for side in (1, -1)]
             source, target = (nearest_rotation(grid.affine[:3, :3]) for grid in (atlas, scan))
             turns = np.concatenate([target @ spins @ frame @ source.T for frame in frames])
-            yield turns[np.linalg.det(turns) > 0], np.inf
+            upright = np.linalg.det(turns) > 0
+            yield turns[upright], np.inf
+            yield from ((size * turns[upright], enough) for size in _OTHER_SIZES)
             if self.may_mirror:
-                yield turns[np.linalg.det(turns) < 0], enough
-            enough *= _FAIR_SHARE
+                yield turns[~upright], enough
+            enough = _FAIR_SHARE
         else:
             yield rotation(np.pi * np.eye(3)) @ self.usual_turns[0], np.inf
         yield from ((side @ all_rotations(_ROTATIONS), enough) for side in sides)
@@ -175,20 +184,23 @@ class Locator:
         )
         return points, absent, fitted
 
-    def _placed(self, scan: Scan, atlas: Atlas, points: Points, absent: BoolArray, pose: Matrix) -> Placement:
+    def _placed(
+        self, scan: Scan, atlas: Atlas, candidates: Points, scores: FloatArray, pose: Matrix | None
+    ) -> Placement:
+        points, absent, pose = self._choose(candidates, scores, scan.grid, pose)
         transform = Transform.affine(atlas.grid, pose)
         if not absent.all():
             spline = thin_plate(self.points_mm[~absent], points[~absent], smoothing_mm=_SPLINE_SMOOTHING * self.size_mm)
             nodes = atlas.grid.with_shape(tuple(np.minimum(atlas.grid.shape, _SPLINE_NODES)))
             transform = Transform.through(atlas.grid, pose, spline(nodes.points_mm()))
         points = np.where(absent[:, None], transform(self.points_mm), points)
-        return Placement(points, absent, transform, atlas.fit(scan, transform))
+        return Placement(points, absent, transform, atlas.fit(scan, transform), float(scores.max(axis=1).mean()))
 
-    def _finalists(self, poses: FloatArray, votes: FloatArray, least_votes: float) -> list[Matrix]:
+    def _finalists(self, poses: FloatArray, votes: FloatArray, least_votes: float, count: int) -> list[Matrix]:
         """Return the few best poses that put the landmarks in clearly different places."""
         chosen: list[Matrix] = []
         for n in np.argsort(-votes, kind="stable"):
-            if len(chosen) == _FINALISTS or votes[n] < least_votes:
+            if len(chosen) == count or votes[n] < least_votes:
                 break
             gaps = (np.linalg.norm(apply(poses[n] - other, self.points_mm), axis=1).mean() for other in chosen)
             if all(gap > _SEARCH_RADIUS * self.size_mm for gap in gaps):

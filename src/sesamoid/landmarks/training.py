@@ -64,7 +64,7 @@ def train_locator(
     effort: float = 1.0,
     progress: Progress = no_progress,
 ) -> Locator:
-    """Return a locator that always searches to the end: its `good_fit` is for the caller to learn."""
+    """Return a locator. Examples after the first `originals` are mirrored copies, whose poses are not usual."""
     points, shapes = _correspondences(population, atlas)
     size_mm = max(size_of(points), 4 * atlas.grid.spacing_mm.min())
     turns = [warp.linear[:3, :3] for warp in population.warps]
@@ -79,4 +79,4 @@ def train_locator(
     upright = [shape if np.linalg.det(turn) > 0 else shape @ MIRROR for shape, turn in zip(shapes, turns, strict=True)]
     prior = ShapePrior.fit(upright, triplets=triplets, noise_mm=fine.spacing_mm)
     usual = _usual(turns[:originals])
-    return Locator(points, size_mm, prior, coarse, fine, usual, may_mirror, np.inf)
+    return Locator(points, size_mm, prior, coarse, fine, usual, may_mirror)

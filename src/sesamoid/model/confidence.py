@@ -14,7 +14,8 @@ Status = Literal["ok", "review", "failed"]
 
 _STRIDE = 3  # every third voxel is plenty for a mean over labels
 _DICE_PER_FIT, _DICE_PER_SURENESS = 0.5, 0.8
-BEST_FIT = 0.88  # two people are never more alike, so a higher usual fit only shows that one was matched to itself
+_GOOD_MISFIT, _GOOD_MARGINS = 0.3, (0.045, 0.07)  # a good fit is this share of the usual misfit worse, within limits
+_BAD_MISFIT, _BAD_MARGIN = 3, 0.07  # where scans usually fit very well, a small drop is already telling
 # Shares of the usual fit: the anatomy is surely not there; it probably is; no wrong anatomy was seen to fit so well.
 _LOST, _FOUND, _BEYOND_DOUBT = 0.45, 0.75, 0.9
 _REVIEW_DROPS = (0.07, 0.15)  # a result is flagged when twice as unsure as usual, within these limits
@@ -60,6 +61,11 @@ class Calibration:
         if len(self.dice) != 3 or self.usual.sureness is None:
             raise ValueError("a calibration needs a figure for each stage")
 
+    @property
+    def good_fit(self) -> float:
+        """The fit past which no other pose need be tried."""
+        return max(self.usual.fit - float(np.clip(_GOOD_MISFIT * (1 - self.usual.fit), *_GOOD_MARGINS)), 1e-3)
+
     def doubts(self, signs: Signs) -> bool:
         """Return whether the fit alone leaves it open that this is the right anatomy, so that sureness is needed."""
         return _LOST < self._likeness(signs) < _BEYOND_DOUBT
@@ -76,11 +82,11 @@ class Calibration:
         dice = float(np.clip(self.dice[stage] + change, 0, 1)) * found
         if found == 0:
             return 0.0, "failed", "the anatomy was not found: the scan is unlike those that the model learned from."
-        if found < 1:
+        if found < 1 or 1 - signs.fit > _BAD_MISFIT * (1 - self.usual.fit) + _BAD_MARGIN:
             return dice, "review", "the atlas fits this scan badly. Check that it shows the right anatomy."
         if unsure:
             return dice, "review", "the result is less sure than is usual for this model. Check the mask."
         return dice, "ok", ""
 
     def _likeness(self, signs: Signs) -> float:
-        return signs.fit / min(max(self.usual.fit, 1e-3), BEST_FIT)
+        return signs.fit / max(self.usual.fit, 1e-3)

@@ -27,7 +27,7 @@ from sesamoid.landmarks.training import train_locator
 from sesamoid.model import storage
 from sesamoid.model.confidence import Calibration, Signs, sureness
 from sesamoid.model.examples import read_examples
-from sesamoid.model.rehearsing import calibrate, good_fit, rehearse
+from sesamoid.model.rehearsing import calibrate, rehearse
 from sesamoid.model.segmentation import METHODS, Method, Segmentation, as_label_map, as_probabilities, cut_values
 from sesamoid.refine.corrector import Corrector, train_corrector
 from sesamoid.refine.evidence import Evidence
@@ -118,10 +118,10 @@ class Model:
             names={value: name for value, name in dataset.names.items() if value in read.values[1:]},
             other_side=sided.other_side,
             landmark_names=(*read.landmark_names, *automatic),
-            locator=replace(locator, good_fit=good_fit(trials)),
+            locator=locator,
             atlas=atlas,
             corrector=corrector,
-            calibration=calibrate(trials, corrector, count),
+            calibration=calibrate(trials, corrector, count, alone=alone),
         )
 
     def segment(
@@ -130,7 +130,7 @@ class Model:
         """Label a scan. `method` says where to stop: after the "landmarks", after the "atlas" match, or "full"."""
         self._require_usable(image, method)
         arrangement, scan = Arrangement.of(image.grid), Scan.of(image)
-        placement = self.locator.locate(scan, self.atlas)
+        placement = self.locator.locate(scan, self.atlas, good_fit=self.calibration.good_fit)
         index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
         values, transform, results = self._values[index], placement.transform, dict[str, LabelMap]()
         signs, points = Signs(placement.fit), placement.points_mm

@@ -13,11 +13,11 @@ from sesamoid.geometry.rotations import MIRROR
 from sesamoid.geometry.transform import Transform
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.training import folds_of
-from sesamoid.model.confidence import BEST_FIT, Calibration, Signs, mean_dice, sureness
+from sesamoid.model.confidence import Calibration, Signs, mean_dice, sureness
 from sesamoid.refine.corrector import Corrector
 from sesamoid.refine.evidence import Evidence, Rehearsal
 
-_GOOD_SHARE = 0.9
+_STRANGER_FIT = 0.88  # one subject fits itself better than this, and no one else does
 _CALIBRATION_VOXELS = 10_000_000  # the network is run on about this much of the training scans
 
 
@@ -43,7 +43,7 @@ def _trial(population: Population, locator: Locator, n: int, count: int) -> Tria
     turns = np.concatenate([locator.usual_turns, MIRROR @ locator.usual_turns])
     turns = turns[np.linalg.det(turns) * np.linalg.det(population.warps[n].linear) > 0]
     unseen = replace(locator.unseen_by(folds_of(population)[n]), usual_turns=turns)
-    placement = unseen.locate(example.overview, atlas, usual_only=True)
+    placement = unseen.locate(example.overview, atlas)
     matched = atlas.match(example.scan, placement.transform)
 
     def dice(transform: Transform) -> float:
@@ -64,12 +64,7 @@ def rehearse(population: Population, locator: Locator, count: int, progress: Pro
     )
 
 
-def good_fit(trials: Sequence[Trial]) -> float:
-    """Return the fit past which no other pose need be tried: a little below what most scans reach."""
-    return _GOOD_SHARE * min(float(np.median([trial.fit for trial in trials])), BEST_FIT)
-
-
-def calibrate(trials: Sequence[Trial], corrector: Corrector, count: int) -> Calibration:
+def calibrate(trials: Sequence[Trial], corrector: Corrector, count: int, *, alone: bool) -> Calibration:
     """Return what is usual for a new scan.
 
     The network has seen these scans and fusion has not, so a new scan's Dice is put halfway between theirs.
@@ -82,4 +77,5 @@ def calibrate(trials: Sequence[Trial], corrector: Corrector, count: int) -> Cali
         full += [mean_dice(found.winners[known], truth[known], count) for found in (votes, evidence.fused)]
         sure.append(sureness(votes, evidence.fused, count))
     dice = (*np.mean([trial.dice for trial in trials], axis=0).tolist(), float(np.mean(full)))
-    return Calibration(Signs(float(np.median([trial.fit for trial in trials])), float(np.mean(sure))), dice)
+    fit = min(float(np.median([trial.fit for trial in trials])), _STRANGER_FIT if alone else 1)
+    return Calibration(Signs(fit, float(np.mean(sure))), dice)
