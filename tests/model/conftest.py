@@ -28,7 +28,7 @@ def calves():
 
 @pytest.fixture(scope="session")
 def model(train, calves):
-    return train([(calf.image, calf.labels, calf.landmarks) for calf in calves[:4]], effort=0.2)
+    return train([(calf.image, calf.labels, calf.landmarks) for calf in calves[:4]], effort=0.4)
 
 
 @pytest.fixture(scope="session")

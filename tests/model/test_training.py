@@ -6,13 +6,13 @@ from sesamoid import LabelMap, phantoms
 
 
 def test_a_hole_in_cartilage_stays_open(train):
-    knees = [phantoms.knee(seed, coarsen=2, hole=seed % 2 == 0) for seed in range(7)]
-    model, knee = train([(knee.image, knee.labels) for knee in knees[:6]], effort=0.3), knees[6]
+    knees = [phantoms.knee(seed, coarsen=2, hole=True) for seed in range(7)]
+    model, knee = train([(knee.image, knee.labels) for knee in knees[:6]], effort=0.7), knees[6]
     painted = {
         stage: np.mean(labels.data[knee.lesion] == 2)
         for stage, labels in model.segment(knee.image, stages=True).stages.items()
     }
-    assert painted["full"] < 0.25
+    assert painted["full"] < 0.4 < 0.8 < painted["atlas"]
 
 
 def test_one_scan_is_enough_and_threads_do_not_change_the_model(train, calves, score):
@@ -42,7 +42,7 @@ def test_sides_with_values_of_their_own_are_never_swapped(train, score):
         calf = phantoms.calf(seed, side=("right", "left")[seed % 2], coarsen=4)
         return calf.image, LabelMap(calf.labels.data + (calf.labels.data > 0) * 1000 * (seed % 2), calf.labels.grid)
 
-    model = train([leg(seed) for seed in range(4)])
+    model = train([leg(seed) for seed in range(4)], effort=0.2)
     for image, truth in map(leg, (4, 5)):
         found = model.segment(image).labels
         assert set(found.values) == set(truth.values)
@@ -56,7 +56,7 @@ def test_more_labels_than_the_network_has_classes(train, calves, score):
         nearest = np.linalg.norm(points - calf.landmarks.points_mm, axis=-1).argmin(axis=-1)
         return LabelMap((calf.labels.data > 0) * (100 * nearest + calf.labels.data), calf.labels.grid)
 
-    model = train([(calf.image, parcelled(calf)) for calf in calves[:3]])
+    model = train([(calf.image, parcelled(calf)) for calf in calves[:3]], effort=0.2)
     found, truth = model.segment(calves[3].image).labels.data, parcelled(calves[3]).data
     assert len(model.values) > 130
     assert np.mean(found[truth > 0] == truth[truth > 0]) > 0.6

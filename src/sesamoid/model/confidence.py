@@ -70,14 +70,15 @@ class Calibration:
         """Return whether the fit alone leaves it open that this is the right anatomy, so that sureness is needed."""
         return _LOST < self._likeness(signs) < _BEYOND_DOUBT
 
+    def mismatched(self, signs: Signs) -> bool:
+        """Return whether the atlas both fits poorly and is contradicted by the network."""
+        return signs.fit < self.good_fit and self._unsure(signs)
+
     def judge(self, stage: int, signs: Signs) -> tuple[float, Status, str]:
         """Return the predicted Dice, the status, and the reason for one that is not "ok"."""
-        change, unsure = _DICE_PER_FIT * (signs.fit - self.usual.fit), False
-        if signs.sureness is not None and self.usual.sureness is not None:
-            drop = self.usual.sureness - signs.sureness
-            unsure = drop > np.clip(1 - self.usual.sureness, *_REVIEW_DROPS)
-            if unsure or stage == len(self.dice) - 1:
-                change = -_DICE_PER_SURENESS * drop * (1 + unsure)
+        change, unsure = _DICE_PER_FIT * (signs.fit - self.usual.fit), self._unsure(signs)
+        if signs.sureness is not None and (unsure or stage == len(self.dice) - 1):
+            change = -_DICE_PER_SURENESS * self._drop(signs) * (1 + unsure)
         found = float(np.clip((self._likeness(signs) - _LOST) / (_FOUND - _LOST), 0, 1))
         dice = float(np.clip(self.dice[stage] + change, 0, 1)) * found
         if found == 0:
@@ -87,6 +88,12 @@ class Calibration:
         if unsure:
             return dice, "review", "the result is less sure than is usual for this model. Check the mask."
         return dice, "ok", ""
+
+    def _drop(self, signs: Signs) -> float:
+        return 0.0 if signs.sureness is None else (self.usual.sureness or 0) - signs.sureness
+
+    def _unsure(self, signs: Signs) -> bool:
+        return bool(self._drop(signs) > np.clip(1 - (self.usual.sureness or 0), *_REVIEW_DROPS))
 
     def _likeness(self, signs: Signs) -> float:
         return signs.fit / max(self.usual.fit, 1e-3)

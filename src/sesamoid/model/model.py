@@ -143,6 +143,8 @@ class Model:
                 evidence = Evidence.gather(self.atlas, scan, transform)
                 votes = self.corrector(evidence)
                 signs = replace(signs, sureness=sureness(votes, evidence.fused, len(values)))
+                if wanted and self.calibration.mismatched(signs):
+                    votes = self.corrector.unaided(evidence)
             elif wanted:
                 votes = self.atlas.votes.through(transform.inverse(scan.grid.crop(box)).onto(self.atlas.grid))
             if wanted:

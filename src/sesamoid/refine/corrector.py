@@ -58,7 +58,11 @@ class Corrector:
             found = tally(np.concatenate([found.labels, again.labels]), np.concatenate([found.shares, again.shares]))
         return found
 
-    def _look(self, evidence: Evidence, shift: int) -> Votes:
+    def unaided(self, evidence: Evidence) -> Votes:
+        """Return what the network makes of the image alone, and then of its own answer: for when the match is wrong."""
+        return self(replace(evidence, fused=self._look(evidence, 0, hinted=False)))
+
+    def _look(self, evidence: Evidence, shift: int, *, hinted: bool = True) -> Votes:
         grid, view = evidence.scan.grid, self._view(evidence, shift)
         block, (planes, *rest) = int(self.network.block[0]), view.shape
         depth = (
@@ -66,12 +70,12 @@ class Corrector:
         )
         slabs = -(-planes // depth)
         ends = [planes // block * n // slabs * block for n in range(slabs + 1)]
-        found = Votes.stack([self._classify(evidence, view, low, high) for low, high in pairwise(ends)])
+        found = Votes.stack([self._classify(evidence, view, low, high, hinted) for low, high in pairwise(ends)])
         classes = found.through(Lookup(view.shape, np.linalg.inv(view.matrix), grid.shape))
         sigma = _CLAIM_VOXELS * self.spacing_mm.min() / grid.spacing_mm
         return split_classes(classes, evidence.fused, self.class_of, sigma)
 
-    def _classify(self, evidence: Evidence, view: Lookup, low: int, high: int) -> Votes:
+    def _classify(self, evidence: Evidence, view: Lookup, low: int, high: int, hinted: bool) -> Votes:
         """Return the classes in planes `low` to `high` of a view, with a halo of planes for context."""
         first, last = max(low - _HALO, 0), min(high + _HALO, view.shape[0])
         slab = replace(
@@ -80,7 +84,8 @@ class Corrector:
         plan = self.network.plan(slab.shape)
         table = plan.layout.zeros(self.network.inputs)
         show(slab.values(evidence.scan.volume), slab.inside(), plan.layout, table)
-        evidence.hint(slab, self.class_of, plan.layout, table)
+        if hinted:
+            evidence.hint(slab, self.class_of, plan.layout, table)
         scores, inputs = plan.layout.volume(self.network.scores(table, plan)[0]), plan.layout.volume(table)
         ballots = np.tile(np.arange(self.classes, dtype=np.uint16)[:, None, None, None], (1, 1, *slab.shape[1:]))
 

@@ -11,6 +11,7 @@ from sesamoid.registration.level import CAP, Level
 from sesamoid.registration.similarity import in_voxels
 
 _FLUID_VOXELS = 2.0  # sigma of the window that each step is estimated in
+_WIDEST = 2.0  # times that, within thick slices
 _ELASTIC_NODES = 0.5  # sigma that smooths the level's whole field after each step
 _DAMPING = 0.3  # share of the mean stiffness added everywhere, so that weak edges move little
 _GAIN = 2.0  # one stiffness stands for three directions, so plain steps fall short
@@ -61,7 +62,7 @@ def polish(level: Level, moving: FloatArray, field: FloatArray, iterations: int)
     scale = (0.5 / grid.spacing_mm).astype(np.float32)
     to_nodes = (_GAIN / nodes.spacing_mm).astype(np.float32)[:, None, None, None]
     # Between thick slices a window finds fewer voxels, so it widens within them to hold as many.
-    window = in_voxels(grid, _FLUID_VOXELS * np.sqrt(min(grid.spacing_mm.max() / grid.spacing_mm.min(), 2)))
+    window = in_voxels(grid, _FLUID_VOXELS * np.sqrt(min(grid.spacing_mm.max() / grid.spacing_mm.min(), _WIDEST**2)))
     step = np.zeros_like(field)
     for _ in range(iterations):
         forces = np.zeros((4, *grid.shape), np.float32)
