@@ -66,7 +66,9 @@ class Corrector:
         grid, view = evidence.scan.grid, self._view(evidence, shift)
         block, (planes, *rest) = int(self.network.block[0]), view.shape
         depth = (
-            planes if np.prod(view.shape) <= _SLAB_VOXELS else max(_SLAB_VOXELS // np.prod(rest) - 2 * _HALO, 2 * _HALO)
+            planes
+            if np.prod(view.shape) <= _SLAB_VOXELS
+            else max(_SLAB_VOXELS // (rest[0] * rest[1]) - 2 * _HALO, 2 * _HALO)
         )
         slabs = -(-planes // depth)
         ends = [planes // block * n // slabs * block for n in range(slabs + 1)]
