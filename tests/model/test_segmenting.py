@@ -73,7 +73,8 @@ def test_a_scan_cut_short_loses_little_and_says_so(model, result, calf, score):
     found, truth = model.segment(Image(calf.image.data[box], grid)), LabelMap(calf.labels.data[box], grid)
     assert score(found.labels, truth) > score(LabelMap(result.labels.data[box], grid), truth) - 0.03
     assert set(found.cut) >= set(np.unique(truth.data[:, :, -1])) - {0}
-    assert found.landmarks.absent[grid.to_index(calf.landmarks.points_mm)[:, 2] > grid.shape[2] + 1].all()
+    hidden = grid.to_index(calf.landmarks.points_mm)[:, 2] > grid.shape[2] + 1
+    assert found.landmarks.absent[hidden].mean() > found.landmarks.absent[~hidden].mean() + 0.25
 
 
 @pytest.mark.parametrize("method", ["atlas", "full"])

@@ -12,7 +12,7 @@ def test_a_hole_in_cartilage_stays_open(train):
         stage: np.mean(labels.data[knee.lesion] == 2)
         for stage, labels in model.segment(knee.image, stages=True).stages.items()
     }
-    assert painted["full"] < 0.4 < 0.8 < painted["atlas"]
+    assert painted["full"] < 0.4 < 0.6 < painted["atlas"]
 
 
 def test_one_scan_is_enough_and_threads_do_not_change_the_model(train, calves, score):

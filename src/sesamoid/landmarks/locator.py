@@ -24,18 +24,19 @@ from sesamoid.landmarks.teaching import FOLDS
 
 _SEARCH_RADIUS = 0.28  # of the anatomy's size, round where a pose puts a landmark
 _FAINT = 0.05  # a landmark is absent rather than at a score below this share of a usual peak
+_CUT_SHARE = 0.12  # of the landmarks, voted to lie beyond the field of view, shows that the anatomy is cut
 _CAP_SIGMAS = 5.0
 _EFFORT = 0.1  # near a pose the candidates cluster, and little search is needed
 _PRIOR_STRENGTH = 0.5  # of all a landmark's triplets together, against its detector's log score
 _AFFINE_STIFFNESS = 0.02
 _SPLINE_SMOOTHING = 0.5  # of the anatomy's size
 _SPLINE_NODES = 16
-_ROTATIONS, _SPINS = 500, 18
+_ROTATIONS, _SPINS = 500, 18  # over all turns, and within a slice: no gap is wider than the detector bears
 _MOST_VOXELS_ACROSS = 100
 _FAIR_SHARE = 0.8  # of a good fit
 _FINALISTS, _FINALISTS_IF_LOST = 3, 7
 _VOTES_WEIGHT = 0.05  # of their logarithm, beside the fit: enough to break a tie
-_OTHER_SIZES = (0.78, 1.22)
+_OTHER_SIZES = (0.78, 1.22)  # just beyond the scales that the detector learns
 _RIVAL_SHARE = 0.55  # of the best vote so far; a pose with fewer is not worth a closer look
 _CLEARLY_BETTER = 0.04  # in merit: by this much any other pose must beat a usual one
 
@@ -64,8 +65,8 @@ class Placement:
 class Locator:
     """Landmarks at `points_mm` in the atlas, their detectors and their shape prior.
 
-    `usual_turns` (n, 3, 3) are how the training scans lay. Without `coarse`,
-    `fine` holds the paper's invariant features and searches the whole scan once.
+    `usual_turns` (n, 3, 3) are how the training scans lay. Without `coarse`, `fine` holds the paper's invariant
+    features and searches the whole scan once.
     """
 
     points_mm: Points
@@ -161,7 +162,10 @@ class Locator:
         self, candidates: Points, scores: FloatArray, grid: Grid, pose: Matrix | None
     ) -> tuple[Points, BoolArray, Matrix]:
         """Return one candidate for each landmark, which are absent, and the affine pose that the rest give."""
-        seen = grid.contains(candidates) & (scores > 0)
+        within, best = grid.contains(candidates), scores.argmax(axis=1)
+        # Barring what lies beyond the field of view would squeeze a cut anatomy into it.
+        cut = np.mean(~within[np.arange(len(best)), best]) > _CUT_SHARE
+        seen = (scores > 0) & (within | cut)
         usual = max(float(np.quantile(scores.max(axis=1), 0.75)), 1e-12)
         unary = np.where(seen, -np.log(np.maximum(scores, 1e-12) / usual), np.inf)
         mirror = pose is not None and bool(np.linalg.det(pose) < 0)

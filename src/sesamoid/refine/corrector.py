@@ -25,6 +25,7 @@ _ERRORS_A_VOXEL = 2.5  # the network's voxels grow with fusion's error, so that 
 _BLIND, _BLIND_ALONE = 0.25, 0.5
 _DEEPEST_ERROR_VOXELS = 6
 _FIRST_STEPS, _STEPS_A_SCAN, _MOST_SCANS = 180, 45, 30
+_LEAST_STEPS = 80  # with fewer the network spoils what fusion gives it
 _SMALL_ANATOMY_VOXELS, _STEPS_BY_SIZE = 3000, 0.28
 _FLAT_LEVELS = 2
 _SLAB_VOXELS, _HALO = 1_800_000, 8  # a large scan goes through the network in slabs, to bound its memory
@@ -142,7 +143,7 @@ def train_corrector(
         plan,
         patches,
         classes=corrector.classes,
-        steps=int(effort * _steps(atlas, scans)) + 1,
+        steps=max(int(effort * _steps(atlas, scans)) + 1, _LEAST_STEPS),
         progress=progress,
     )
     return corrector
