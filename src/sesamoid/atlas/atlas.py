@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from sesamoid.atlas.disease import cores, shifted, unusual_shifts
 from sesamoid.atlas.scan import Scan
-from sesamoid.geometry import FloatArray, Grid, IntArray, Points
+from sesamoid.geometry import FloatArray, Grid, IntArray, Matrix, Points
 from sesamoid.geometry.transform import Transform
 from sesamoid.geometry.votes import Votes, tally
 from sesamoid.registration.deform import agreement, deform
 from sesamoid.registration.level import Level
+from sesamoid.registration.turning import best_turned
 
 _STEPS_PER_UNIT, _ZERO_STEP = 110.0, 24.0  # intensities from -0.2 to 2.1 fit a byte
 _OUTSIDE_WEIGHT = 0.15  # beyond its field of view a scan repeats its edge, and counts this much
@@ -82,6 +85,10 @@ class Atlas:
     def survey(self) -> Level:
         return self.levels[survey_index([level.grid for level in self.levels])]
 
+    @cached_property
+    def _cores(self) -> IntArray:
+        return cores(self.votes, self.grid, self.survey.grid)
+
     @property
     def outline_mm(self) -> Points:
         """Points (n, 3) through the atlas's box, out to its faces."""
@@ -93,6 +100,10 @@ class Atlas:
         margin_mm = _CROP_MARGIN * np.median(self.grid.shape * self.grid.spacing_mm)
         return grid.box_around(atlas_to_scan(self.outline_mm), margin_mm)
 
+    def votes_in(self, grid: Grid, atlas_to_scan: Transform) -> Votes:
+        """Return the label probabilities on a scan's grid."""
+        return self.votes.through(atlas_to_scan.inverse(grid).onto(self.grid))
+
     def standardise(self, scan: Scan, atlas_to_scan: Transform) -> Scan:
         """Return the part of a scan under the atlas, in the atlas's intensities and free of shading."""
         return scan.crop(self.box_in(scan.grid, atlas_to_scan)).standardised(
@@ -101,7 +112,14 @@ class Atlas:
 
     def match(self, scan: Scan, start: Transform) -> Transform:
         """Return the transform, from `start` on, under which the scan is likeliest."""
-        return deform(self.levels, self.standardise(scan, start).moving, start)
+        moving = self.standardise(scan, start).moving
+        features, covered = moving.seen(self.survey.grid, start)
+        shifts = unusual_shifts((features - self.survey.mean)[: self.channels], self._cores * covered)
+        return deform(shifted(self.levels, self.votes, shifts), moving, start)
+
+    def turn(self, scan: Scan, pose: Matrix) -> Matrix:
+        """Return an affine pose, turned a little to where the scan is likelier."""
+        return best_turned(self.survey, self.standardise(scan, Transform.affine(self.grid, pose)).moving, pose)
 
     def fit(self, scan: Scan, start: Transform) -> float:
         """Return how like the atlas a scan is after a coarse match: towards 1 for the right anatomy and pose."""

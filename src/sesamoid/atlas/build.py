@@ -21,6 +21,7 @@ from sesamoid.registration.deform import Moving, align, deform
 from sesamoid.registration.level import Level, pyramid
 
 _MARGIN = 0.2  # of the anatomy's size, round its box
+_LARGE_VOXELS, _NARROW_MARGIN_VOXELS = 1_500_000, 15  # round a large atlas, that margin would take half of all the time
 _MOST_ACROSS = 190  # voxels in the anatomy's size: people differ too much for a finer match to mean anything
 _MOST_VOXELS = 6_500_000
 _SPARE_VOXELS = 500_000  # a smaller atlas can afford a plane between thick slices
@@ -67,13 +68,18 @@ def _grid_around(examples: Sequence[Example], poses: Sequence[Matrix]) -> Grid:
     spacing = spacing[np.argsort(np.argsort(examples[0].scan.grid.spacing_mm, kind="stable"))]
     size_mm = np.median([size_of(points) for points in anatomy])
     spacing = np.maximum(spacing, size_mm / _MOST_ACROSS)
-    margin = _MARGIN * size_mm + 2 * spacing.min()
-    low = np.median([points.min(axis=0) for points in anatomy], axis=0) - np.maximum(margin, spacing)
-    high = np.median([points.max(axis=0) for points in anatomy], axis=0) + np.maximum(margin, spacing)
-    low = np.maximum(low, np.median([corners.min(axis=0) for corners in fields], axis=0) - spacing)
-    high = np.minimum(high, np.median([corners.max(axis=0) for corners in fields], axis=0) + spacing)
-    shape = np.maximum(np.rint((high - low) / spacing), 3) + 1
-    grid = Grid(tuple(shape), affine_of(axes * spacing, axes @ low))
+
+    def with_margin(margin_mm: float) -> Grid:
+        low = np.median([points.min(axis=0) for points in anatomy], axis=0) - np.maximum(margin_mm, spacing)
+        high = np.median([points.max(axis=0) for points in anatomy], axis=0) + np.maximum(margin_mm, spacing)
+        low = np.maximum(low, np.median([corners.min(axis=0) for corners in fields], axis=0) - spacing)
+        high = np.minimum(high, np.median([corners.max(axis=0) for corners in fields], axis=0) + spacing)
+        shape = np.maximum(np.rint((high - low) / spacing), 3) + 1
+        return Grid(tuple(shape), affine_of(axes * spacing, axes @ low))
+
+    grid = with_margin(_MARGIN * size_mm + 2 * spacing.min())
+    if grid.size > _LARGE_VOXELS:
+        grid = with_margin(_NARROW_MARGIN_VOXELS * spacing.min())
     if grid.size < _SPARE_VOXELS and spacing[0] > 3 * spacing.min():
         grid = grid.with_spacing(spacing / (2, 1, 1))
     while grid.size > _MOST_VOXELS:

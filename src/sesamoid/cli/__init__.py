@@ -1,5 +1,7 @@
 """The `sesamoid` command: it parses, calls and prints. Commands import what they need only when they run."""
 
+import atexit
+import gc
 import sys
 
 from sesamoid.cli.commands import app
@@ -8,6 +10,7 @@ from sesamoid.errors import SesamoidError
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # spares a last walk through Numba's objects, which takes a fifth of a second
     try:
         app(prog_name="sesamoid")
     except SesamoidError as error:

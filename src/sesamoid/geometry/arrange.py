@@ -8,9 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sesamoid.geometry.grid import Grid, affine_of
+from sesamoid.geometry.types import BoolArray, FloatArray
 
-THICK = 1.5
-"""Slices count as thick when they are this many times further apart than the voxels within them."""
+_THICK = 1.5  # times the finest spacing
+
+
+def thick_axes(spacing_mm: FloatArray) -> BoolArray:
+    """Return along which axes slices lie too far apart to interpolate between. Once arranged, those come first."""
+    return np.asarray(spacing_mm > _THICK * spacing_mm.min())
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,7 @@ class Arrangement:
         cosines = grid.affine[2::-1, :3] / grid.spacing_mm
         nearest = max(permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum())
         backwards = {axis for row, axis in enumerate(nearest) if cosines[row, axis] < 0}
-        thick = grid.spacing_mm > THICK * grid.spacing_mm.min()
+        thick = thick_axes(grid.spacing_mm)
         order = tuple(sorted(nearest, key=lambda axis: not thick[axis]))
         return cls(grid, order, tuple(place for place, axis in enumerate(order) if axis in backwards))
 

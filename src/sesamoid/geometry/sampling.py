@@ -47,7 +47,8 @@ def find_cells(positions: FloatArray, shape: tuple[int, int, int], cells: IntArr
 
 
 @kernel
-def _blend(flat: FloatArray, cells: IntArray, strides: tuple[int, int, int], at: FloatArray, out: FloatArray) -> None:
+def blend(flat: FloatArray, cells: IntArray, strides: tuple[int, int, int], at: FloatArray, out: FloatArray) -> None:
+    """Interpolate a flattened volume within the cells, and at the fractions, that `find_cells` gave."""
     di, dj, dk = np.uint64(strides[0]), np.uint64(strides[1]), np.uint64(strides[2])
     for k in range(len(out)):
         cell, x, y, z = np.uint64(cells[k]), at[0, k], at[1, k], at[2, k]
@@ -69,7 +70,7 @@ def _sample(start: int, stop: int, volume: FloatArray, matrix: FloatArray, field
             locate_row(matrix, field, i, j, positions)
             strides = find_cells(positions, volume.shape[1:], cells)
             for channel in range(len(volume)):
-                _blend(flat[channel], cells, strides, positions, out[channel, i, j])
+                blend(flat[channel], cells, strides, positions, out[channel, i, j])
 
 
 @kernel
@@ -150,5 +151,5 @@ def sample_points(volume: FloatArray, indices: Points) -> FloatArray:
     cells, out = np.empty(positions.shape[1], np.int64), np.empty((len(volume), positions.shape[1]), np.float32)
     strides = find_cells(positions, volume.shape[1:], cells)
     for channel, values in zip(volume, out, strict=True):
-        _blend(channel.reshape(-1), cells, strides, positions, values)
+        blend(channel.reshape(-1), cells, strides, positions, values)
     return out.reshape(len(volume), *indices.shape[:-1])

@@ -13,11 +13,21 @@ from sesamoid.errors import InputError
 from sesamoid.geometry.filters import blur, resize
 from sesamoid.geometry.grid import Grid, apply
 from sesamoid.geometry.image import Image, LabelMap
-from sesamoid.geometry.sampling import NO_FIELD, as_volume, inside, sample, sample_labels, sample_points
+from sesamoid.geometry.sampling import (
+    NO_FIELD,
+    as_volume,
+    blend,
+    find_cells,
+    inside,
+    locate_row,
+    sample,
+    sample_labels,
+    sample_points,
+)
 from sesamoid.geometry.types import BoolArray, FloatArray, IntArray, Matrix, Points
 
 # Half steps converge wherever the map stretches by less than four times; thirty leave under 1% of most errors.
-_INVERSE_STEP, _INVERSE_ITERATIONS = 0.5, 30
+_INVERSE_STEP, _INVERSE_ITERATIONS, _INVERSE_TOLERANCE_NODES = 0.5, 30, 0.004
 # No voxel may shrink below this share of its volume: a margin, so that the field stays unfolded when resampled.
 _LEAST_JACOBIAN = 0.1
 
@@ -41,6 +51,30 @@ def compose_fields(first: FloatArray, second: FloatArray) -> FloatArray:
 
 def _turn(matrix: FloatArray, vectors: FloatArray) -> FloatArray:
     return np.einsum("ab,b...->a...", matrix[:3, :3].astype(np.float32), vectors)
+
+
+@kernel
+def _invert(start: int, stop: int, forward: FloatArray, matrix: FloatArray, out: FloatArray) -> None:
+    """Fill `out` with the field that `forward` undoes. Each row starts from the one before, and stops once settled."""
+    size_k = out.shape[3]
+    positions, cells, seen = np.empty((3, size_k), np.float32), np.empty(size_k, np.int64), np.empty(size_k, np.float32)
+    for i in range(start, stop):
+        for j in range(out.shape[2]):
+            for axis in range(3):
+                for k in range(size_k):
+                    out[axis, i, j, k] = out[axis, i, max(j - 1, 0), k]
+            for _ in range(_INVERSE_ITERATIONS):
+                locate_row(matrix, out, i, j, positions)
+                strides, unsettled = find_cells(positions, forward.shape[1:], cells), False
+                for axis in range(3):
+                    blend(forward[axis].reshape(-1), cells, strides, positions, seen)
+                    row = out[axis, i, j]
+                    for k in range(size_k):
+                        gap = row[k] + seen[k]
+                        row[k] -= np.float32(_INVERSE_STEP) * gap
+                        unsettled |= abs(gap) > _INVERSE_TOLERANCE_NODES
+                if not unsettled:
+                    break
 
 
 @kernel
@@ -125,8 +159,7 @@ class Transform:
         matrix = self.nodes.world_to_index @ back @ nodes.affine
         forward = _turn(np.linalg.inv(matrix), self.field)
         field = np.zeros((3, *nodes.shape), np.float32)
-        for _ in range(_INVERSE_ITERATIONS if forward.any() else 0):
-            field -= _INVERSE_STEP * (field + sample(forward, nodes.shape, matrix, field))
+        split(_invert, nodes.shape[0], as_volume(forward), as_volume(matrix), field, work=10 * field.size)
         return Transform(grid, back, field)
 
     def onto(self, moving: Grid) -> Lookup:

@@ -11,6 +11,7 @@ from sesamoid.geometry.types import FloatArray, IntArray
 
 PLACES = 3
 """Labels kept for each voxel. More than three rarely meet."""
+_CERTAIN = 0.998  # most voxels lie deep in one label, and need no interpolating
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +144,13 @@ def _interpolate(
             di, dj, dk = find_cells(at, source.shape[1:], cells)
             for k in range(size_k):
                 x, y, z, count = at[0, k], at[1, k], at[2, k], 0
+                first, here, mixed = ballots[0, np.uint64(cells[k])], (i * size_j + j) * size_k + k, False
+                for corner in range(8):
+                    cell = np.uint64(cells[k] + di * (corner >> 2) + dj * (corner >> 1 & 1) + dk * (corner & 1))
+                    mixed |= (ballots[0, cell] != first) | (weights[0, cell] < _CERTAIN)
+                if not mixed:
+                    out[0, here], shares[0, here] = first, one
+                    continue
                 for corner in range(8):
                     cell = np.uint64(cells[k] + di * (corner >> 2) + dj * (corner >> 1 & 1) + dk * (corner & 1))
                     near = (
@@ -152,7 +160,7 @@ def _interpolate(
                         if weights[place, cell] == 0:
                             break
                         count = _add(labels, sums, count, ballots[place, cell], near * weights[place, cell])
-                _keep_best(labels, sums, count, (i * size_j + j) * size_k + k, out, shares)
+                _keep_best(labels, sums, count, here, out, shares)
 
 
 @kernel

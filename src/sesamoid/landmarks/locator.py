@@ -11,7 +11,7 @@ from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.scan import Scan
 from sesamoid.compute import each
 from sesamoid.geometry import BoolArray, FloatArray, Grid, Matrix, Points, apply
-from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.fitting import fit_affine, thin_plate
 from sesamoid.geometry.rotations import MIRROR, all_rotations, nearest_rotation, rotation
 from sesamoid.geometry.transform import Transform
@@ -25,16 +25,16 @@ from sesamoid.landmarks.teaching import FOLDS
 _SEARCH_RADIUS = 0.28  # of the anatomy's size, round where a pose puts a landmark
 _FAINT = 0.05  # a landmark is absent rather than at a score below this share of a usual peak
 _CUT_SHARE = 0.12  # of the landmarks, voted to lie beyond the field of view, shows that the anatomy is cut
-_CAP_SIGMAS = 5.0
+_CAP_SIGMAS = 5.0  # one stray landmark must not outweigh the others
 _EFFORT = 0.1  # near a pose the candidates cluster, and little search is needed
 _PRIOR_STRENGTH = 0.5  # of all a landmark's triplets together, against its detector's log score
-_AFFINE_STIFFNESS = 0.02
+_AFFINE_STIFFNESS = 0.02  # keeps a flat set of landmarks from flattening the pose
 _SPLINE_SMOOTHING = 0.5  # of the anatomy's size
-_SPLINE_NODES = 16
+_SPLINE_NODES = 16  # along each axis: fifty landmarks hold no finer detail
 _ROTATIONS, _SPINS = 500, 18  # over all turns, and within a slice: no gap is wider than the detector bears
-_MOST_VOXELS_ACROSS = 100
-_FAIR_SHARE = 0.8  # of a good fit
-_FINALISTS, _FINALISTS_IF_LOST = 3, 7
+_MOST_VOXELS_ACROSS = 100  # far above any recipe: a damaged model must not ask for a huge canvas
+_FAIR_SHARE = 0.8  # of a good fit: past it, thick slices are not tried in every other direction
+_FINALISTS, _FINALISTS_IF_LOST = 3, 7  # poses of each set that the fine detector and the atlas judge
 _VOTES_WEIGHT = 0.05  # of their logarithm, beside the fit: enough to break a tie
 _OTHER_SIZES = (0.78, 1.22)  # just beyond the scales that the detector learns
 _RIVAL_SHARE = 0.55  # of the best vote so far; a pose with fewer is not worth a closer look
@@ -134,6 +134,7 @@ class Locator:
         """Return the placement that a rough pose leads to: detecting, matching, and once more from the better pose."""
         radius_mm = _SEARCH_RADIUS * self.size_mm
         _, _, pose = self._choose(*near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), canvas.grid, pose)
+        pose = atlas.turn(scan, pose)
         return self._placed(scan, atlas, *near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), pose)
 
     def _turns(self, atlas: Grid, scan: Grid) -> Iterator[tuple[FloatArray, float]]:
@@ -143,7 +144,7 @@ class Locator:
         """
         sides, enough = [np.eye(3), MIRROR] if self.may_mirror else [np.eye(3)], 1.0
         yield from ((side @ self.usual_turns, np.inf) for side in sides)
-        if all(grid.spacing_mm[0] > THICK * grid.spacing_mm.min() for grid in (atlas, scan)):  # likely sliced alike
+        if thick_axes(atlas.spacing_mm)[0] and thick_axes(scan.spacing_mm)[0]:  # likely sliced alike
             spins = rotation(np.arange(_SPINS)[:, None] * [2 * np.pi / _SPINS, 0, 0])
             frames = [np.diag([up, side, 1.0]) for up in (1, -1) for side in (1, -1)]
             source, target = (nearest_rotation(grid.affine[:3, :3]) for grid in (atlas, scan))

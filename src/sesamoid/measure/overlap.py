@@ -26,8 +26,15 @@ class Overlap:
 
 def dice(predicted: LabelMap, truth: LabelMap, *, values: Iterable[int] | None = None) -> dict[int, float]:
     """Return the Dice score of each of `values` (default: those in either map). It is NaN for a label in neither."""
-    counts = _count(predicted, truth, values)
+    require_grid(truth.grid, predicted.grid, "prediction")
+    counts = _count(predicted.data, truth.data, values)
     return {value: _ratio(2 * both, found + true) for value, (found, true, both) in counts.items()}
+
+
+def mean_dice(found: IntArray, truth: IntArray) -> float:
+    """Return the mean Dice of two arrays of labels, over those that `truth` holds; 0 if it holds none."""
+    scores = [2 * both / (there + true) for there, true, both in _count(found, truth, None).values() if true]
+    return float(np.mean(scores)) if scores else 0.0
 
 
 def compare(predicted: LabelMap, truth: LabelMap, *, values: Iterable[int] | None = None) -> list[Overlap]:
@@ -35,7 +42,8 @@ def compare(predicted: LabelMap, truth: LabelMap, *, values: Iterable[int] | Non
 
     Surface distances run from each surface voxel of either map to the nearest of the other, and are pooled.
     """
-    counts = _count(predicted, truth, values)
+    require_grid(truth.grid, predicted.grid, "prediction")
+    counts = _count(predicted.data, truth.data, values)
     surfaces = each(lambda data: voxels_by_label(data, _surface(data)), (predicted.data, truth.data))
 
     def score(value: int) -> Overlap:
@@ -62,12 +70,11 @@ def _ratio(part: int, whole: int) -> float:
     return part / whole if whole else nan
 
 
-def _count(predicted: LabelMap, truth: LabelMap, values: Iterable[int] | None) -> dict[int, tuple[int, int, int]]:
+def _count(predicted: IntArray, truth: IntArray, values: Iterable[int] | None) -> dict[int, tuple[int, int, int]]:
     """Return each label's number of voxels in `predicted`, in `truth` and in both."""
-    require_grid(truth.grid, predicted.grid, "prediction")
-    first, second = (labels.data.ravel("F" if truth.data.flags.f_contiguous else "C") for labels in (predicted, truth))
+    first, second = (labels.ravel("F" if truth.flags.f_contiguous else "C") for labels in (predicted, truth))
     # Counting runs of equal voxels is many times quicker than counting voxels.
-    starts = np.flatnonzero(np.r_[True, (first[1:] != first[:-1]) | (second[1:] != second[:-1])])
+    starts = np.flatnonzero(np.r_[first.size > 0, (first[1:] != first[:-1]) | (second[1:] != second[:-1])])
     lengths, first, second = np.diff(starts, append=first.size), first[starts], second[starts]
     found, true = _totals(first, lengths), _totals(second, lengths)
     both = _totals(first, lengths * (first == second))

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from sesamoid.geometry import IntArray
 from sesamoid.geometry.votes import Votes
+from sesamoid.measure.overlap import mean_dice
 
 Status = Literal["ok", "review", "failed"]
 
@@ -21,15 +21,6 @@ _LOST, _FOUND, _BEYOND_DOUBT = 0.45, 0.75, 0.9
 _REVIEW_DROPS = (0.07, 0.15)  # a result is flagged when twice as unsure as usual, within these limits
 
 
-def mean_dice(found: IntArray, truth: IntArray, count: int) -> float:
-    """Return the mean Dice over the label indices that `truth` holds."""
-    in_found, in_truth, in_both = (
-        np.bincount(labels.ravel(), minlength=count)[1:] for labels in (found, truth, truth[found == truth])
-    )
-    present = in_truth > 0
-    return float(np.mean(2 * in_both[present] / (in_found + in_truth)[present])) if present.any() else 0.0
-
-
 def sureness(votes: Votes, fused: Votes, count: int) -> float:
     """Return the mean of two stand-ins for Dice: what the probabilities expect, and the overlap with fusion."""
     labels, shares = (array.reshape(len(array), -1)[:, ::_STRIDE] for array in (votes.labels, votes.shares))
@@ -39,7 +30,7 @@ def sureness(votes: Votes, fused: Votes, count: int) -> float:
     expected = np.mean(
         2 * hits[chosen > 0] / (chosen + np.bincount(labels.ravel(), shares.ravel(), count)[1:])[chosen > 0]
     )
-    return float(expected + mean_dice(labels[0], fused.winners.ravel()[::_STRIDE], count)) / 2
+    return float(expected + mean_dice(labels[0], fused.winners.ravel()[::_STRIDE])) / 2
 
 
 @dataclass(frozen=True)

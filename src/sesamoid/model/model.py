@@ -21,7 +21,9 @@ from sesamoid.errors import InputError
 from sesamoid.geometry import Grid, Image, IntArray, LabelMap, Landmarks, resample_labels
 from sesamoid.geometry.arrange import Arrangement
 from sesamoid.geometry.transform import Transform
+from sesamoid.geometry.votes import Votes
 from sesamoid.io import Dataset, require_trainable
+from sesamoid.landmarks.carrying import Carrier
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.training import train_locator
 from sesamoid.model import storage
@@ -101,7 +103,7 @@ class Model:
             effort=effort,
             progress=progress,
         )
-        trials = rehearse(population, locator, count, progress)
+        trials = rehearse(population, locator, progress)
         alone = len({example.subject for example in read.examples}) == 1
         corrector = train_corrector(
             [trial.rehearsal for trial in trials],
@@ -131,39 +133,32 @@ class Model:
         self._require_usable(image, method)
         arrangement, scan = Arrangement.of(image.grid), Scan.of(image)
         placement = self.locator.locate(scan, self.atlas, good_fit=self.calibration.good_fit)
+        signs = Signs(placement.fit)
+        last = "full" if self.calibration.doubts(signs) else method
+        matched = placement.transform if last == "landmarks" else self.atlas.match(scan, placement.transform)
+        refined, signs = self._refined(scan, matched, placement.fit) if last == "full" else (None, signs)
         index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
-        values, transform, results = self._values[index], placement.transform, dict[str, LabelMap]()
-        signs, points = Signs(placement.fit), placement.points_mm
-        for stage in METHODS[: None if self.calibration.doubts(signs) else METHODS.index(method) + 1]:
-            wanted = stage == method or (stages and method not in results)
-            if stage == "atlas":
-                transform = self.atlas.match(scan, transform)
+
+        def outcome(stage: Method) -> tuple[Transform, tuple[slice, ...], Votes, LabelMap]:
+            transform = placement.transform if stage == "landmarks" else matched
             box = self.atlas.box_in(scan.grid, transform)
-            if stage == "full":
-                evidence = Evidence.gather(self.atlas, scan, transform)
-                votes = self.corrector(evidence)
-                signs = replace(signs, sureness=sureness(votes, evidence.fused, len(values)))
-                if wanted and self.calibration.mismatched(signs):
-                    votes = self.corrector.unaided(evidence)
-            elif wanted:
-                votes = self.atlas.votes.through(transform.inverse(scan.grid.crop(box)).onto(self.atlas.grid))
-            if wanted:
-                results[stage] = as_label_map(votes.winners, values, self.names, arrangement, box)
-            if stage == method:
-                points = points if stage == "landmarks" else transform(self.locator.points_mm)
-                regions = self._regions_in(arrangement, box, transform)
-                chances = as_probabilities(votes, index, arrangement, box) if probabilities else None
-        confidence, status, message = self.calibration.judge(METHODS.index(method), signs)
+            votes = refined if refined and stage == "full" else self.atlas.votes_in(scan.grid.crop(box), transform)
+            return transform, box, votes, as_label_map(votes.winners, self._values[index], self.names, arrangement, box)
+
+        transform, box, votes, labels = outcome(method)
+        earlier = METHODS[: METHODS.index(method)]
+        points = placement.points_mm if method == "landmarks" else self._carrier(transform)
+        confidence, status, message = self.calibration.judge(len(earlier), signs)
         return Segmentation(
-            labels=results[method],
+            labels=labels,
             landmarks=Landmarks(self.landmark_names, points, placement.absent | ~image.grid.contains(points)),
             confidence=confidence,
             status=status,
             message=message,
-            cut=cut_values(results[method]),
-            regions=regions,
-            probabilities=chances,
-            stages=results if stages else {},
+            cut=cut_values(labels),
+            regions=self._regions_in(arrangement, box, transform),
+            probabilities=as_probabilities(votes, index, arrangement, box) if probabilities else None,
+            stages={**{stage: outcome(stage)[-1] for stage in earlier}, method: labels} if stages else {},
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -198,7 +193,7 @@ class Model:
         example, present = Example.of(image, labels)
         index = np.array([self.values.index(value) + 1 if value in self.values else 0 for value in present])
         index = np.where(np.isin(index, self.atlas.votes.labels), index, self.other_side[index])
-        points = warp_to_labelled(self.atlas, example.relabelled(index), len(self._values))(self.locator.points_mm)
+        points = self._carrier(warp_to_labelled(self.atlas, example.relabelled(index), len(self._values)))
         return Landmarks(self.landmark_names, points, ~image.grid.contains(points))
 
     def memory_bytes(self, grid: Grid) -> int:
@@ -215,6 +210,16 @@ class Model:
     @property
     def _values(self) -> IntArray:
         return np.array((0, *self.values))
+
+    @cached_property
+    def _carrier(self) -> Carrier:
+        return Carrier.of(self.atlas, self.locator.points_mm, self.locator.size_mm)
+
+    def _refined(self, scan: Scan, atlas_to_scan: Transform, fit: float) -> tuple[Votes, Signs]:
+        evidence = Evidence.gather(self.atlas, scan, atlas_to_scan)
+        votes = self.corrector(evidence)
+        signs = Signs(fit, sureness(votes, evidence.fused, len(self._values)))
+        return self.corrector.unaided(evidence) if self.calibration.mismatched(signs) else votes, signs
 
     def _require_usable(self, image: Image, method: str) -> None:
         if not isinstance(image, Image):

@@ -13,7 +13,8 @@ from sesamoid.geometry.rotations import MIRROR
 from sesamoid.geometry.transform import Transform
 from sesamoid.landmarks.locator import Locator
 from sesamoid.landmarks.training import folds_of
-from sesamoid.model.confidence import Calibration, Signs, mean_dice, sureness
+from sesamoid.measure.overlap import mean_dice
+from sesamoid.model.confidence import Calibration, Signs, sureness
 from sesamoid.refine.corrector import Corrector
 from sesamoid.refine.evidence import Evidence, Rehearsal
 
@@ -37,30 +38,30 @@ def _left_out(population: Population, n: int) -> list[int]:
     return next((group for group in (relatives, [n]) if len(group) < len(population.members.labels)), [])
 
 
-def _trial(population: Population, locator: Locator, n: int, count: int) -> Trial:
+def _trial(population: Population, locator: Locator, n: int) -> Trial:
+    """Return how example `n` fares against the atlas without it, and a `locator` that has not seen it."""
     example = population.examples[n]
     atlas, grid = population.atlas(_left_out(population, n)), example.scan.grid
     turns = np.concatenate([locator.usual_turns, MIRROR @ locator.usual_turns])
     turns = turns[np.linalg.det(turns) * np.linalg.det(population.warps[n].linear) > 0]
-    unseen = replace(locator.unseen_by(folds_of(population)[n]), usual_turns=turns)
-    placement = unseen.locate(example.overview, atlas)
+    placement = replace(locator, usual_turns=turns).locate(example.overview, atlas)
     matched = atlas.match(example.scan, placement.transform)
 
     def dice(transform: Transform) -> float:
         found = transform.inverse(grid).onto(atlas.grid).labels(atlas.votes.winners)
-        return mean_dice(found[example.known], example.labels[example.known], count)
+        return mean_dice(found[example.known], example.labels[example.known])
 
     box = atlas.box_in(grid, matched)
     evidence, known = Evidence.gather(atlas, example.scan, matched), np.ascontiguousarray(example.known[box])
-    rehearsal = Rehearsal(evidence, np.ascontiguousarray(example.labels[box]), known, bool(known.all()))
+    rehearsal = Rehearsal(evidence, np.ascontiguousarray(example.labels[box]), known)
     return Trial(placement.fit, (dice(placement.transform), dice(matched)), rehearsal)
 
 
-def rehearse(population: Population, locator: Locator, count: int, progress: Progress) -> list[Trial]:
+def rehearse(population: Population, locator: Locator, progress: Progress) -> list[Trial]:
     """Return a trial of each example."""
-    everyone = range(len(population.examples))
+    unseen = [locator.unseen_by(fold) for fold in folds_of(population)]
     return each(
-        lambda n: _trial(population, locator, n, count), everyone, progress=progress, step="Leaving each scan out"
+        lambda n: _trial(population, unseen[n], n), range(len(unseen)), progress=progress, step="Leaving each scan out"
     )
 
 
@@ -74,7 +75,7 @@ def calibrate(trials: Sequence[Trial], corrector: Corrector, count: int, *, alon
     for trial in trials[:: voxels // _CALIBRATION_VOXELS + 1]:
         evidence, truth, known = trial.rehearsal.evidence, trial.rehearsal.truth, trial.rehearsal.known
         votes = corrector(evidence)
-        full += [mean_dice(found.winners[known], truth[known], count) for found in (votes, evidence.fused)]
+        full += [mean_dice(found.winners[known], truth[known]) for found in (votes, evidence.fused)]
         sure.append(sureness(votes, evidence.fused, count))
     dice = (*np.mean([trial.dice for trial in trials], axis=0).tolist(), float(np.mean(full)))
     fit = min(float(np.median([trial.fit for trial in trials])), _STRANGER_FIT if alone else 1)

@@ -26,6 +26,7 @@ from sesamoid.io.limits import MAX_MODEL_BYTES
 FORMAT = 1
 _TREE = "model.json"
 _MOST_TREE_BYTES = 2**26
+_SAMPLE_BYTES, _WORTH_PACKING = 2**18, 0.7
 _TYPES = ("|b1", "|u1", "<u2", "<i4", "<i8", "<f4", "<f8")
 
 Stored = TypeVar("Stored")
@@ -82,13 +83,19 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps([tree, [zlib.crc32(array.data) for array in arrays]]).encode()).hexdigest()[:12]
 
 
+def _packing(content: bytes | memoryview) -> int:
+    """Return how to store a member. Noisy intensities barely shrink, and unpacking them would delay every start."""
+    sample = content[len(content) // 2 :][:_SAMPLE_BYTES]
+    return zipfile.ZIP_DEFLATED if len(zlib.compress(sample, 1)) < _WORTH_PACKING * len(sample) else zipfile.ZIP_STORED
+
+
 def save(value: Any, path: Path) -> None:
     arrays: list[NDArray[Any]] = []
     tree = json.dumps({"format": FORMAT, "model": _flatten(value, arrays)}, allow_nan=False).encode()
     members = {_TREE: tree} | {f"{n}.bin": array.reshape(-1).view(np.uint8).data for n, array in enumerate(arrays)}
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)  # undated
+            archive.writestr(zipfile.ZipInfo(name), content, _packing(content), compresslevel=1)  # undated
 
 
 def load(kind: type[Stored], path: Path) -> Stored:

@@ -11,7 +11,7 @@ import numpy as np
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.compute import Progress, each, no_progress
 from sesamoid.geometry import FloatArray, IntArray, affine_of
-from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.transform import Lookup
 from sesamoid.geometry.votes import Votes, tally
 from sesamoid.network import CLASSES, UNet, fit, probabilities
@@ -128,7 +128,7 @@ def train_corrector(
     error_mm = max(min(usual_mm, _DEEPEST_ERROR_VOXELS * finest_mm), least_error_mm)
     step_mm = max(finest_mm, error_mm / _ERRORS_A_VOXEL)
     slices_mm = float(np.median([rehearsal.evidence.scan.grid.spacing_mm[0] for rehearsal in rehearsals]))
-    thick = slices_mm > THICK * step_mm
+    thick = bool(thick_axes(np.array([slices_mm, step_mm]))[0])
     spacing_mm, class_of = np.array([slices_mm if thick else step_mm, step_mm, step_mm]), group_labels(atlas, count)
     network = UNet.random(class_of.max() + 2 + atlas.channels, _FLAT_LEVELS * thick, np.random.default_rng(0))
     extent = np.ceil(atlas.grid.shape * atlas.grid.spacing_mm / spacing_mm / network.block).astype(int) * network.block

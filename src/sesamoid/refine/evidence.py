@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.scan import Scan
 from sesamoid.geometry import BoolArray, FloatArray, IntArray, Points
-from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.rotations import nearest_rotation
 from sesamoid.geometry.transform import Lookup, Transform
 from sesamoid.geometry.votes import Votes
@@ -44,7 +45,7 @@ class Evidence:
         Thick slices are kept as they are and only turned in plane: between them there is nothing to interpolate.
         """
         own, turn = self.scan.grid.spacing_mm, self.turn.copy()
-        if all(mm[0] > THICK * mm.min() for mm in (own, spacing_mm)) and abs(turn[0, 0]) > _SAME_SLICING:
+        if thick_axes(own)[0] and thick_axes(spacing_mm)[0] and abs(turn[0, 0]) > _SAME_SLICING:
             turn[0, 1:] = turn[1:, 0] = 0
             turn, spacing_mm = nearest_rotation(turn), np.r_[own[0], spacing_mm[1:]]
         return np.asarray(turn * spacing_mm / own[:, None])
@@ -71,7 +72,10 @@ class Rehearsal:
     evidence: Evidence
     truth: IntArray
     known: BoolArray
-    all_known: bool
+
+    @cached_property
+    def all_known(self) -> bool:
+        return bool(self.known.all())
 
     @property
     def error_mm(self) -> float:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sesamoid.atlas.atlas import Members, from_bytes
+from sesamoid.atlas.atlas import Members, from_bytes, to_bytes
 from sesamoid.compute import each, kernel
 from sesamoid.geometry import FloatArray, Grid, IntArray
-from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.votes import Votes, tally
 from sesamoid.registration.similarity import local_contrast
 
@@ -17,6 +17,8 @@ _RADIUS = 2  # of a patch, in voxels; the kernel's sums are written out for it
 _INTENSITY_WEIGHT = 3.0  # beside local contrast
 _SHARPNESS = 3.0  # a member's weight is its patch distance to this negative power
 _NOISE = 0.02  # patch distances below this are all as good
+_MOST_VOTERS = 12  # the members most like the scan: the rest would cost time and be outvoted
+_LIKENESS_VOXELS = 30_000
 _SLAB = 16  # planes searched together, to stay in the cache
 
 
@@ -77,8 +79,7 @@ def _nearest_patches(
 
 def _displacements(grid: Grid) -> IntArray:
     """Return the search's moves in voxels, the shortest first: a cube, or a wider square within thick slices."""
-    thick = grid.spacing_mm[0] > THICK * grid.spacing_mm.min()
-    ranges = ([0], range(-2, 3), range(-2, 3)) if thick else ([-1, 0, 1],) * 3
+    ranges = ([0], range(-2, 3), range(-2, 3)) if thick_axes(grid.spacing_mm)[0] else ([-1, 0, 1],) * 3
     return np.array(sorted(product(*ranges), key=np.linalg.norm))
 
 
@@ -88,8 +89,35 @@ def _features(volume: FloatArray, grid: Grid) -> FloatArray:
     return features
 
 
+def _labelled_box(members: Members) -> tuple[slice, ...]:
+    """Return the box beyond which no member's label can be found."""
+    labelled, reach = members.labels.max(axis=0) > 0, 2 * _RADIUS
+    spans = [np.flatnonzero(labelled.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return tuple(slice(max(span[0] - reach, 0), span[-1] + reach + 1) if len(span) else slice(None) for span in spans)
+
+
+def _likest(members: Members, volume: FloatArray) -> IntArray:
+    """Return, in their own order, the members that differ least from `volume` where they cover it."""
+    sparse = (slice(None, None, int(np.cbrt(volume[0].size / _LIKENESS_VOXELS)) + 1),) * 3
+    images = members.images[:, :, *sparse]
+    gaps = np.abs(images - to_bytes(volume[:, *sparse]).astype(np.int16)) * (images > 0)
+    unlikeness = gaps.sum(axis=(1, 2, 3, 4)) / np.maximum(np.count_nonzero(images, axis=(1, 2, 3, 4)), 1)
+    return np.sort(np.argsort(unlikeness, kind="stable")[:_MOST_VOTERS])
+
+
 def fuse(members: Members, volume: FloatArray, grid: Grid) -> Votes:
     """Return the members' labels, each taken from its best patch nearby and weighted by how like `volume` that is."""
+    box = _labelled_box(members)
+    members, volume = Members(members.images[:, :, *box], members.labels[:, *box]), volume[:, *box]
+    chosen = _likest(members, volume)
+    found = _vote(Members(members.images[chosen], members.labels[chosen]), volume, grid.crop(box))
+    fused = Votes.empty(grid.shape)
+    fused.shares[0] = 1
+    fused.labels[:, *box], fused.shares[:, *box] = found.labels, found.shares
+    return fused
+
+
+def _vote(members: Members, volume: FloatArray, grid: Grid) -> Votes:
     moves = _displacements(grid)
     depth = int(min(_RADIUS * grid.spacing_mm.min() / grid.spacing_mm[0] + 0.4, _RADIUS))
     pad = np.abs(moves).max(axis=0) + np.array([depth + 1, _RADIUS, _RADIUS])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sesamoid.geometry import FloatArray, IntArray, affine_of
-from sesamoid.geometry.arrange import THICK
+from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.filters import resize
 from sesamoid.geometry.rotations import rotation
 from sesamoid.geometry.transform import Lookup
@@ -51,7 +51,7 @@ class Patches:
     @property
     def _free(self) -> FloatArray:
         """1 for the axes along which voxels are close enough to interpolate between."""
-        return np.array([self.spacing_mm[0] <= THICK * self.spacing_mm.min(), 1, 1], np.float32)
+        return np.array([not thick_axes(self.spacing_mm)[0], 1, 1], np.float32)
 
     def __call__(self, seed: int) -> Patch:
         rng, shape = np.random.default_rng(seed), self.layout.rows.shape

@@ -61,13 +61,13 @@ def deform(levels: Sequence[Level], moving: Moving, start: Transform, *, progres
     return replace(transform, field=unfold(transform.field))
 
 
-def align(level: Level, moving: Moving, start: Matrix, *, rounds: int = _LINEAR_ROUNDS) -> Matrix:
+def align(level: Level, moving: Moving, start: Matrix) -> Matrix:
     """Return the affine map, from `start` on, that best explains a deformable match where the level has detail."""
     nodes = node_grid(level.grid)
     points = nodes.points_mm().reshape(-1, 3)
     detail = sum(np.square(np.diff(level.mean, axis=axis, prepend=level.mean.take([0], axis))) for axis in (1, 2, 3))
     linear = start
-    for _ in range(rounds):
+    for _ in range(_LINEAR_ROUNDS):
         seen, features = moving.against(level, Transform.affine(level.grid, linear))
         weights = resize((seen.weight * detail).sum(axis=0, keepdims=True), nodes.shape).ravel() + 1e-12
         targets = Transform(level.grid, np.eye(4), _match_level(seen, features, _ITERATIONS // 2))(points)

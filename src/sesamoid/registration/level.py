@@ -1,6 +1,7 @@
 """What a moving scan is matched against, at one resolution."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,9 +28,12 @@ class Level:
         if not self.mean.shape == self.weight.shape == (len(self.mean), *self.grid.shape):
             raise ValueError("a level's arrays must fit its grid")
 
-    @property
-    def step_mm(self) -> float:
-        return float(self.grid.spacing_mm.min())
+    @cached_property
+    def slopes(self) -> FloatArray:
+        """The mean's change per millimetre along each axis of the world: (3, channel, i, j, k)."""
+        edged = np.pad(self.mean, [(0, 0)] + [(1, 1)] * 3, mode="edge")
+        steps = np.array(np.gradient(edged, axis=(1, 2, 3)))[..., 1:-1, 1:-1, 1:-1]
+        return np.einsum("ab,acijk->bcijk", self.grid.world_to_index[:3, :3].astype(np.float32), steps)
 
 
 def pyramid(grid: Grid) -> list[Grid]:

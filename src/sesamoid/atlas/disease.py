@@ -1,0 +1,52 @@
+"""Structures that look unlike the atlas's as a whole, as a muscle does once it has turned to fat.
+
+Left alone, the match would squeeze such a structure into whatever healthy tissue lies beside it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sesamoid.atlas.scan import describe
+from sesamoid.geometry import FloatArray, Grid, IntArray
+from sesamoid.geometry.filters import resize
+from sesamoid.geometry.transform import Transform
+from sesamoid.geometry.votes import Votes
+from sesamoid.registration.level import Level
+
+_UNUSUAL = 0.15  # of the range from dark to bright: more than healthy people and scanners differ by
+_CORE_SHARE = 0.8  # of a coarse voxel, in which the training scans agree on one label
+_LEAST_CORE_VOXELS = 25  # in a smaller structure, a rough pose alone would explain a difference
+
+
+def cores(votes: Votes, grid: Grid, coarse: Grid) -> IntArray:
+    """Return the label of each voxel of a `coarse` grid that lies well within one structure, and 0 for the rest."""
+    sure = votes.shares[0].copy()
+    for axis in np.flatnonzero(np.less(coarse.shape, grid.shape)):
+        sure[np.diff(votes.winners, axis=axis, append=np.uint16(0)) != 0] = 0
+    labels = Transform.affine(coarse, np.eye(4)).onto(grid).labels(votes.winners)
+    return np.asarray(labels * (resize(sure[None], coarse.shape)[0] > _CORE_SHARE))
+
+
+def unusual_shifts(gaps: FloatArray, owners: IntArray) -> dict[int, FloatArray]:
+    """Return, for each label that differs unusually from the atlas, the median of its `gaps` (channel, i, j, k)."""
+    judged = np.flatnonzero(np.bincount(owners.ravel())[1:] >= _LEAST_CORE_VOXELS) + 1
+    shifts = {label: np.median(gaps[:, owners == label], axis=1) for label in judged.tolist()}
+    return {label: shift for label, shift in shifts.items() if np.abs(shift).max() > _UNUSUAL}
+
+
+def shifted(levels: Sequence[Level], votes: Votes, shifts: dict[int, FloatArray]) -> Sequence[Level]:
+    """Return the atlas's levels as they would be if some labels were brighter by their `shifts` (channel)."""
+    if not shifts:
+        return levels
+    table = np.zeros((len(levels[0].mean) // 2, votes.labels.max() + 1), np.float32)
+    table[:, list(shifts)] = np.transpose(list(shifts.values()))
+    change = (table.take(votes.labels, axis=1) * votes.shares).sum(axis=1)
+
+    def moved(level: Level) -> Level:
+        usual = level.mean[: len(change)]
+        before, after = (describe(volume, level.grid) for volume in (usual, usual + resize(change, level.grid.shape)))
+        return replace(level, mean=level.mean + after - before)
+
+    return [moved(level) for level in levels]
