@@ -26,6 +26,5 @@ $(PEERS)/.installed: benchmarks/peers.txt
 
 # make bench ARGS="--data COHORT"
 bench: $(BIN)/.installed $(PEERS)/.installed
-	$(BIN)/python -m pip install --quiet bkgco
-	$(BIN)/python benchmarks/solvers.py
+	$(BIN)/python benchmarks/solvers.py --peers $(PEERS)/python
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS)/python $(ARGS)

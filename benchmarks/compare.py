@@ -8,30 +8,17 @@ writing included; "command" is a whole process, start-up included, over the numb
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from timing import COMMAND, run
 
 import sesamoid
 from sesamoid.measure import dice
 
-PEER, COMMAND = Path(__file__).with_name("peer.py"), Path(sys.executable).with_name("sesamoid")
-
-
-def run(*words):
-    """Return a process's output, seconds and peak GB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{words[0]} {words[1]} failed.")
-    return output, time.perf_counter() - start, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+PEER = Path(__file__).with_name("peer.py")
 
 
 def simulate(folder):
@@ -107,7 +94,7 @@ def main():
     parser.add_argument("--model", type=Path, help="a model already trained on the data")
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--scans", type=int, default=2, help="how many to segment by label fusion; 0 skips it")
-    parser.add_argument("--tools", nargs="*", default=["ants", "greedy", "elastix"])
+    parser.add_argument("--tools", nargs="*", default=["ants", "greedy", "convexadam", "elastix"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         options.data = options.data or simulate(Path(scratch, "simulated"))

@@ -12,19 +12,39 @@ import numpy as np
 import shape_model
 
 import sesamoid
-from sesamoid.compute import each
+from sesamoid.atlas.build import gather
+from sesamoid.atlas.scan import Scan
+from sesamoid.atlas.sides import arrange_sides
+from sesamoid.compute import each, no_progress
 from sesamoid.io import Dataset
+from sesamoid.landmarks.carrying import Carrier
+from sesamoid.landmarks.training import train_locator
+from sesamoid.model.examples import read_examples
+
+
+def first_stages(calves):
+    """Return the atlas and the locator that `Model.train` would make: the rest of training plays no part here."""
+    read = read_examples(Dataset.of((calf.image, calf.labels, calf.landmarks) for calf in calves), no_progress)
+    sided = arrange_sides(read.examples, len(read.values))
+    population = gather(sided.examples, sided.poses, len(read.values))
+    atlas = population.atlas()
+    return atlas, train_locator(population, atlas, originals=sided.originals, may_mirror=sided.may_mirror)
 
 
 def fold(train, test):
     """Yield, for each test calf, each method's error in millimetres and its seconds."""
-    cases = Dataset.of((calf.image, calf.labels, calf.landmarks) for calf in train)
-    model = sesamoid.Model.train(cases, effort=0.5)  # the detectors in full; the network plays no part here
+    atlas, locator = first_stages(train)
     baseline = shape_model.fit([calf.image for calf in train], [calf.landmarks.points_mm for calf in train])
+
+    def matched(image):
+        scan = Scan.of(image)
+        carry = Carrier.of(atlas, locator.points_mm, locator.size_mm)
+        return carry(atlas.match(scan, locator.locate(scan, atlas).transform))
+
     methods = {
         "active shape model": baseline.search,
-        "landmarks": lambda image: model.segment(image, method="landmarks").landmarks.points_mm,
-        "atlas": lambda image: model.segment(image, method="atlas").landmarks.points_mm,
+        "landmarks": lambda image: locator.locate(Scan.of(image), atlas).points_mm,
+        "atlas": matched,
     }
     for calf in test:
         for name, find in methods.items():
@@ -44,8 +64,8 @@ def main():
         train = [calf for n, calf in enumerate(calves) if n % options.folds != number]
         for name, *figures in fold(train, calves[number :: options.folds]):
             found.setdefault(name, []).append(figures)
-    for name, figures in found.items():
-        print("{:<20}{:6.2f} mm {:6.2f} s".format(name, *np.mean(figures, axis=0)))
+        means = ("{} {:.2f} mm in {:.2f} s".format(name, *np.mean(rows, axis=0)) for name, rows in found.items())
+        print(f"after {number + 1} fold(s):", ", ".join(means), flush=True)
 
 
 if __name__ == "__main__":

@@ -62,8 +62,29 @@ def elastix(fixed, moving, labels, out):
     itk.imwrite(itk.transformix_filter(itk.imread(labels, itk.F), found), out)
 
 
-TOOLS = {"sesamoid": sesamoid, "ants": ants, "greedy": greedy, "elastix": elastix, "ants-fusion": ants_fusion}
-MODULES = {"sesamoid": "sesamoid.registration", "greedy": "picsl_greedy", "elastix": "itk"}
+def convexadam(fixed, moving, labels, out):
+    """It takes arrays of one shape, so the moving scan is first laid centre on centre."""
+    import numpy as np
+    import SimpleITK as sitk
+    import torch
+    from convexAdam.convex_adam_MIND import convex_adam_pt
+    from scipy.ndimage import map_coordinates
+
+    target, source, drawn = sitk.ReadImage(fixed, sitk.sitkFloat32), *map(sitk.ReadImage, (moving, labels))
+    centres = [im.TransformContinuousIndexToPhysicalPoint([n / 2 for n in im.GetSize()]) for im in (source, target)]
+    shift = sitk.TranslationTransform(3, np.subtract(*centres).tolist())
+    source = sitk.Resample(source, target, shift, sitk.sitkLinear, 0, sitk.sitkFloat32, True)
+    drawn = sitk.GetArrayFromImage(sitk.Resample(drawn, target, shift, sitk.sitkNearestNeighbor))
+    scans = [torch.from_numpy(sitk.GetArrayFromImage(scan)) for scan in (target, source)]
+    spacing = 6 if min(drawn.shape) > 100 else 3  # its default grid is too coarse for a small scan
+    field = convex_adam_pt(*(scan / scan.std() for scan in scans), grid_sp=spacing, dtype=torch.float32)
+    warped = sitk.GetImageFromArray(map_coordinates(drawn, np.indices(drawn.shape) + np.moveaxis(field, 3, 0), order=0))
+    warped.CopyInformation(target)
+    sitk.WriteImage(warped, out)
+
+
+TOOLS = {tool.__name__.replace("_", "-"): tool for tool in (sesamoid, ants, ants_fusion, convexadam, elastix, greedy)}
+MODULES = {"sesamoid": "sesamoid.registration", "greedy": "picsl_greedy", "elastix": "itk", "convexadam": "torch"}
 
 
 def main():

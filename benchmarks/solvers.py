@@ -1,6 +1,6 @@
-"""Time the MRF solvers: Fast-PD beside gco (`pip install bkgco`), and the factor solvers on a folder of UAI files.
+"""Time the MRF solvers: Fast-PD beside gco, or the factor solvers on a folder of UAI files.
 
-python benchmarks/solvers.py [--uai FOLDER]
+python benchmarks/solvers.py --peers PYTHON | --uai FOLDER
 
 The folder holds `*.uai.gz` and an `optima.csv` with the columns file, optimum and lp_bound.
 """
@@ -8,12 +8,14 @@ The folder holds `*.uai.gz` and an `optima.csv` with the columns file, optimum a
 import argparse
 import csv
 import gzip
+import tempfile
 import time
 from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from timing import run
 
 from sesamoid.mrf import solve_factors, solve_pairwise
 
@@ -41,20 +43,19 @@ def grid_problem(shape, steps, stiffness):
     return [part.astype(np.int32) for part in (unary, np.vstack([e.reshape(-1, 2) for e in edges]), distance)]
 
 
-def gco_energy(unary, edges, distance):
-    from bkgco import GCO
+def gco(python, problem):
+    """Return the energy and milliseconds of gco, which runs in the peers' environment."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "problem.npz"), *problem)
+        return map(float, run(python, Path(__file__).with_name("peer_gco.py"), f"{folder}/problem.npz").output.split())
 
-    with GCO(*unary.shape) as solver:
-        solver.set_data_cost(unary).set_smooth_cost(distance).set_neighbors(edges)
-        return solver.expansion()
 
-
-def pairwise():
+def pairwise(python):
     print("nodes labels stiffness  ours ms   gco ms  speed-up  energy over gco's")
     for steps, stiffness in product((3, 5), (100, 400)):
         problem = grid_problem((24, 24, 12), steps, stiffness)
         ours, our_ms = timed(solve_pairwise, *problem, repeats=3)
-        theirs, their_ms = timed(gco_energy, *problem, repeats=2)
+        theirs, their_ms = gco(python, problem)
         print(
             f"{len(problem[0]):5} {steps**3:6} {stiffness:9} {our_ms:8.0f} {their_ms:8.0f} {their_ms / our_ms:9.1f}"
             f"  {ours.energy / theirs - 1:+.3%}"
@@ -89,6 +90,8 @@ def factors(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--uai", type=Path, metavar="FOLDER")
-    folder = parser.parse_args().uai
-    factors(folder) if folder else pairwise()
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("--peers", metavar="PYTHON", help="that of an environment with benchmarks/peers.txt installed")
+    choice.add_argument("--uai", type=Path, metavar="FOLDER")
+    options = parser.parse_args()
+    factors(options.uai) if options.uai else pairwise(options.peers)

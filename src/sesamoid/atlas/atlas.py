@@ -10,6 +10,7 @@ import numpy as np
 from sesamoid.atlas.disease import cores, shifted, unusual_shifts
 from sesamoid.atlas.scan import Scan
 from sesamoid.geometry import FloatArray, Grid, IntArray, Matrix, Points
+from sesamoid.geometry.filters import resize
 from sesamoid.geometry.transform import Transform
 from sesamoid.geometry.votes import Votes, tally
 from sesamoid.registration.deform import agreement, deform
@@ -21,6 +22,7 @@ _OUTSIDE_WEIGHT = 0.15  # beyond its field of view a scan repeats its edge, and 
 _SURVEY_VOXELS = 12_000  # a level this fine shows tissues' intensities, and whether a pose is right
 _CROP_MARGIN = 0.03  # of the atlas's width
 _OUTLINE_POINTS = 7
+_LARGE_VOXELS, _FAR_FINER = 8_000_000, 3  # times the atlas's voxels: beyond both, the detail would only cost memory
 
 
 def to_bytes(volume: FloatArray) -> IntArray:
@@ -100,9 +102,15 @@ class Atlas:
         margin_mm = _CROP_MARGIN * np.median(self.grid.shape * self.grid.spacing_mm)
         return grid.box_around(atlas_to_scan(self.outline_mm), margin_mm)
 
-    def votes_in(self, grid: Grid, atlas_to_scan: Transform) -> Votes:
-        """Return the label probabilities on a scan's grid."""
-        return self.votes.through(atlas_to_scan.inverse(grid).onto(self.grid))
+    def reduced(self, scan: Scan, atlas_to_scan: Transform) -> Scan:
+        """Return the scan, or, if it is large and far finer than the atlas, its part under the atlas about as fine."""
+        box = self.box_in(scan.grid, atlas_to_scan)
+        grid = scan.grid.crop(box)
+        if grid.size <= max(_LARGE_VOXELS, _FAR_FINER * self.grid.size):
+            return scan
+        steps = (self.grid.world_to_index @ np.linalg.inv(atlas_to_scan.linear) @ grid.affine)[:3, :3]
+        grid = grid.with_spacing(grid.spacing_mm / np.minimum(np.linalg.norm(steps, axis=0), 1))
+        return Scan(np.concatenate([resize(channel[None, *box], grid.shape) for channel in scan.volume]), grid)
 
     def standardise(self, scan: Scan, atlas_to_scan: Transform) -> Scan:
         """Return the part of a scan under the atlas, in the atlas's intensities and free of shading."""

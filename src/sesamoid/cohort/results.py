@@ -12,7 +12,7 @@ from sesamoid.errors import InputError, OutputError, SesamoidError
 from sesamoid.io import read_image, read_labels, read_table, write_table
 from sesamoid.io.files import has_suffix, name_key
 from sesamoid.io.scans import layout_folders
-from sesamoid.io.volume import dicom_files
+from sesamoid.io.volume import dicom_files, is_volume_file
 
 # What we write, and what editors save a corrected mask as.
 _MASK_SUFFIXES = (".nii.gz", ".seg.nrrd", ".dcm", ".nii", ".nii.seg.nrrd", ".nrrd", ".mha")
@@ -26,7 +26,7 @@ def scan_digest(paths: Iterable[Path]) -> str:
 def _content_digests(path: Path) -> list[str]:
     if path.is_dir():
         return sorted(map(file_digest, dicom_files(path)))
-    if has_suffix(path, ".mhd", ".nhdr"):  # the voxels lie in another file, of any name
+    if has_suffix(path, ".mhd", ".nhdr") or not is_volume_file(path):  # voxels lie in other files too, of any name
         return [file_digest(path), array_digest(read_image(path).data)]
     return [file_digest(path)]
 

@@ -118,6 +118,11 @@ class Grid:
         """Return every voxel's centre, shaped (i, j, k, 3)."""
         return self.to_world(np.moveaxis(np.indices(self.shape), 0, 3))
 
+    def box_under(self, other: Grid) -> tuple[slice, ...]:
+        """Return the box of this grid's voxels whose centres lie within `other`, which has the same axes."""
+        low, high = self.to_index(other.to_world([[-0.5] * 3, np.array(other.shape) - 0.5]))
+        return tuple(map(slice, np.ceil(low).astype(int).tolist(), np.ceil(high).astype(int).tolist()))
+
     def box_around(self, points_mm: Points, margin_mm: float = 0.0) -> tuple[slice, ...]:
         """Return the box of this grid that holds the points with a margin. It is never empty."""
         indices, margin = self.to_index(points_mm).reshape(-1, 3), margin_mm / self.spacing_mm

@@ -30,6 +30,12 @@ class Votes:
         return cls(np.zeros((PLACES, *shape), np.uint16), np.zeros((PLACES, *shape), np.float32))
 
     @classmethod
+    def certain(cls, labels: IntArray) -> "Votes":
+        votes = cls.empty(labels.shape)
+        votes.labels[0], votes.shares[0] = labels, 1
+        return votes
+
+    @classmethod
     def stack(cls, slabs: "list[Votes]") -> "Votes":
         """Return votes joined along i."""
         return cls(np.concatenate([s.labels for s in slabs], axis=1), np.concatenate([s.shares for s in slabs], axis=1))

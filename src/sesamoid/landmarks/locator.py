@@ -38,6 +38,7 @@ _FINALISTS, _FINALISTS_IF_LOST = 3, 7  # poses of each set that the fine detecto
 _VOTES_WEIGHT = 0.05  # of their logarithm, beside the fit: enough to break a tie
 _OTHER_SIZES = (0.78, 1.22)  # just beyond the scales that the detector learns
 _RIVAL_SHARE = 0.55  # of the best vote so far; a pose with fewer is not worth a closer look
+_WIDE_VOXELS = 8_000_000  # in so wide a field of view, the fine features of all of it would mostly go unread
 _CLEARLY_BETTER = 0.04  # in merit: by this much any other pose must beat a usual one
 
 
@@ -109,10 +110,11 @@ class Locator:
     def locate(self, scan: Scan, atlas: Atlas, *, good_fit: float | None = None) -> Placement:
         """Return the best placement: in a usual pose, or in any while the atlas fits worse than a given `good_fit`."""
         overview = scan.coarsened(self.fine.spacing_mm / 1.3)
-        fine = self.fine.canvas(overview)
         if self.coarse is None:
-            return self._placed(overview, atlas, *anywhere(self.fine, fine, len(self.points_mm)), None)
+            found_anywhere = anywhere(self.fine, self.fine.canvas(overview), len(self.points_mm))
+            return self._placed(overview, atlas, *found_anywhere, None)
         coarse = self.coarse.canvas(overview)
+        fine = self.fine.canvas(overview) if overview.grid.size <= _WIDE_VOXELS else None
         best: Placement | None = None
         to_beat, most_votes = -np.inf, 0.0
         for tier, (turns, enough) in enumerate(self._turns(atlas.grid, scan.grid)):
@@ -130,10 +132,14 @@ class Locator:
         assert best is not None  # the first poses have no rival to fall short of
         return best
 
-    def settle(self, scan: Scan, canvas: Canvas, atlas: Atlas, pose: Matrix) -> Placement:
-        """Return the placement that a rough pose leads to: detecting, matching, and once more from the better pose."""
+    def settle(self, scan: Scan, canvas: Canvas | None, atlas: Atlas, pose: Matrix) -> Placement:
+        """Return the placement that a rough pose leads to: detecting, matching, and once more from the better pose.
+
+        Without the fine `canvas` of the whole scan, one is made round the pose.
+        """
+        canvas = canvas or self.fine.canvas(scan.crop(scan.grid.box_around(apply(pose, self.points_mm), self.size_mm)))
         radius_mm = _SEARCH_RADIUS * self.size_mm
-        _, _, pose = self._choose(*near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), canvas.grid, pose)
+        _, _, pose = self._choose(*near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), scan.grid, pose)
         pose = atlas.turn(scan, pose)
         return self._placed(scan, atlas, *near_pose(self.fine, canvas, self.points_mm, pose, radius_mm), pose)
 

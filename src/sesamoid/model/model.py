@@ -30,7 +30,7 @@ from sesamoid.model import storage
 from sesamoid.model.confidence import Calibration, Signs, sureness
 from sesamoid.model.examples import read_examples
 from sesamoid.model.rehearsing import calibrate, rehearse
-from sesamoid.model.segmentation import METHODS, Method, Segmentation, as_label_map, as_probabilities, cut_values
+from sesamoid.model.segmentation import METHODS, Labelling, Method, Segmentation, cut_values
 from sesamoid.refine.corrector import Corrector, train_corrector
 from sesamoid.refine.evidence import Evidence
 
@@ -133,21 +133,31 @@ class Model:
         self._require_usable(image, method)
         arrangement, scan = Arrangement.of(image.grid), Scan.of(image)
         placement = self.locator.locate(scan, self.atlas, good_fit=self.calibration.good_fit)
-        signs = Signs(placement.fit)
+        scan, signs = self.atlas.reduced(scan, placement.transform), Signs(placement.fit)
         last = "full" if self.calibration.doubts(signs) else method
         matched = placement.transform if last == "landmarks" else self.atlas.match(scan, placement.transform)
         refined, signs = self._refined(scan, matched, placement.fit) if last == "full" else (None, signs)
-        index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
 
-        def outcome(stage: Method) -> tuple[Transform, tuple[slice, ...], Votes, LabelMap]:
+        def after(stage: Method, votes: Votes | None = None) -> Labelling:
+            """Return a stage's labels, or other `votes` on the atlas as that stage carries them."""
             transform = placement.transform if stage == "landmarks" else matched
-            box = self.atlas.box_in(scan.grid, transform)
-            votes = refined if refined and stage == "full" else self.atlas.votes_in(scan.grid.crop(box), transform)
-            return transform, box, votes, as_label_map(votes.winners, self._values[index], self.names, arrangement, box)
+            grid = scan.grid.crop(self.atlas.box_in(scan.grid, transform))
+            if refined and stage == "full" and not votes:
+                return Labelling(refined, grid, arrangement)
+            carried = (votes or self.atlas.votes).through(transform.inverse(grid).onto(self.atlas.grid))
+            return Labelling(carried, grid, arrangement)
 
-        transform, box, votes, labels = outcome(method)
-        earlier = METHODS[: METHODS.index(method)]
-        points = placement.points_mm if method == "landmarks" else self._carrier(transform)
+        index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
+        found, earlier = after(method), METHODS[: METHODS.index(method)]
+        labels, regions = found.labels(self._values[index], self.names), None
+        if self.regions:
+            values = np.union1d([0], self.regions.values)
+            drawn = Votes.certain(np.searchsorted(values, self.regions.data))
+            regions = after(method, drawn).labels(values, self.regions.names)
+        before: dict[str, LabelMap] = {
+            stage: after(stage).labels(self._values[index], self.names) for stage in earlier if stages
+        }
+        points = placement.points_mm if method == "landmarks" else self._carrier(matched)
         confidence, status, message = self.calibration.judge(len(earlier), signs)
         return Segmentation(
             labels=labels,
@@ -156,9 +166,9 @@ class Model:
             status=status,
             message=message,
             cut=cut_values(labels),
-            regions=self._regions_in(arrangement, box, transform),
-            probabilities=as_probabilities(votes, index, arrangement, box) if probabilities else None,
-            stages={**{stage: outcome(stage)[-1] for stage in earlier}, method: labels} if stages else {},
+            regions=regions,
+            probabilities=found.probabilities(index) if probabilities else None,
+            stages={**before, method: labels} if stages else {},
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -233,11 +243,3 @@ class Model:
             )
         if not np.isfinite(image.data).all():
             raise InputError("holds values that are not numbers. Read it with read_image, or set them to 0.")
-
-    def _regions_in(self, arrangement: Arrangement, box: tuple[slice, ...], transform: Transform) -> LabelMap | None:
-        if self.regions is None:
-            return None
-        values = np.union1d([0], self.regions.values)
-        indices = LabelMap(np.searchsorted(values, self.regions.data).astype(np.uint16), self.regions.grid)
-        carried = transform.inverse(arrangement.grid.crop(box)).warp(indices)
-        return as_label_map(carried.data, values, self.regions.names, arrangement, box)

@@ -1,18 +1,19 @@
 """What segmenting a scan gives, and putting the stages' results back on the scan's own grid."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from sesamoid.geometry import Image, IntArray, LabelMap, Landmarks
+from sesamoid.geometry import Grid, Image, IntArray, LabelMap, Landmarks, Transform
 from sesamoid.geometry.arrange import Arrangement
 from sesamoid.geometry.votes import Votes
 from sesamoid.model.confidence import Status
 
 Method = Literal["landmarks", "atlas", "full"]
 METHODS: tuple[Method, ...] = ("landmarks", "atlas", "full")
+_SLAB_PLANES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,24 +36,43 @@ class Segmentation:
     stages: Mapping[str, LabelMap]
 
 
-def as_label_map(
-    indices: IntArray, values: IntArray, names: Mapping[int, str], arrangement: Arrangement, box: tuple[slice, ...]
-) -> LabelMap:
-    """Return label indices in a box of the rearranged scan as values on its original grid."""
-    narrow = values.astype(np.result_type(np.min_scalar_type(values.min()), np.min_scalar_type(values.max())))
-    data = np.zeros(arrangement.original.shape, narrow.dtype, order="F")
-    arrangement.view(data)[box] = narrow.take(indices)
-    return LabelMap(data, arrangement.original, names)
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """Label probabilities on a `grid` over a box of the rearranged scan: the scan's own voxels, or coarser ones."""
 
+    votes: Votes
+    grid: Grid
+    arrangement: Arrangement
 
-def as_probabilities(votes: Votes, channel_of: IntArray, arrangement: Arrangement, box: tuple[slice, ...]) -> Image:
-    """Return votes in a box of the rearranged scan as one channel a label, on its original grid."""
-    data = np.zeros((*arrangement.original.shape, len(channel_of)), np.float32, order="F")
-    channels, total = arrangement.view(np.moveaxis(data, 3, 0)), votes.shares.sum(axis=0)
-    channels[0] = 1
-    for label, channel in enumerate(channel_of):
-        channels[channel][box] = votes.share_of(label) / total
-    return Image(data, arrangement.original)
+    def labels(self, values: IntArray, names: Mapping[int, str]) -> LabelMap:
+        """Return the likeliest label indices as `values`, on the scan's original grid."""
+        narrow = values.astype(np.result_type(np.min_scalar_type(values.min()), np.min_scalar_type(values.max())))
+        data = np.zeros(self.arrangement.original.shape, narrow.dtype, order="F")
+        for slab, votes in self._slabs():
+            self.arrangement.view(data)[slab] = narrow.take(votes.winners)
+        return LabelMap(data, self.arrangement.original, names)
+
+    def probabilities(self, channel_of: IntArray) -> Image:
+        """Return one channel a label, on the scan's original grid."""
+        data = np.zeros((*self.arrangement.original.shape, len(channel_of)), np.float32, order="F")
+        channels = self.arrangement.view(np.moveaxis(data, 3, 0))
+        channels[0] = 1
+        for slab, votes in self._slabs():
+            total = votes.shares.sum(axis=0)
+            for label, channel in enumerate(channel_of):
+                channels[channel][slab] = votes.share_of(label) / total
+        return Image(data, self.arrangement.original)
+
+    def _slabs(self) -> Iterator[tuple[tuple[slice, ...], Votes]]:
+        """Yield the votes at the scan's own voxels: in a few planes at a time, if they must be interpolated."""
+        whole = self.arrangement.grid
+        planes, *rest = box = whole.box_under(self.grid)
+        if self.grid.matches(whole.crop(box)):
+            yield box, self.votes
+            return
+        for low in range(planes.start, planes.stop, _SLAB_PLANES):
+            slab = (slice(low, min(low + _SLAB_PLANES, planes.stop)), *rest)
+            yield slab, self.votes.through(Transform.affine(whole.crop(slab), np.eye(4)).onto(self.grid))
 
 
 def cut_values(labels: LabelMap) -> tuple[int, ...]:

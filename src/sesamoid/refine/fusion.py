@@ -111,8 +111,7 @@ def fuse(members: Members, volume: FloatArray, grid: Grid) -> Votes:
     members, volume = Members(members.images[:, :, *box], members.labels[:, *box]), volume[:, *box]
     chosen = _likest(members, volume)
     found = _vote(Members(members.images[chosen], members.labels[chosen]), volume, grid.crop(box))
-    fused = Votes.empty(grid.shape)
-    fused.shares[0] = 1
+    fused = Votes.certain(np.zeros(grid.shape, np.uint16))
     fused.labels[:, *box], fused.shares[:, *box] = found.labels, found.shares
     return fused
 
