@@ -38,7 +38,7 @@ def fold(train, test):
 
     def matched(image):
         scan = Scan.of(image)
-        carry = Carrier.of(atlas, locator.points_mm, locator.size_mm)
+        carry = Carrier.of(atlas.levels, locator.points_mm, locator.size_mm)
         return carry(atlas.match(scan, locator.locate(scan, atlas).transform))
 
     methods = {

@@ -81,11 +81,14 @@ def each(
     return results
 
 
-def split(function: Callable[..., None], length: int, *arguments: Any, work: int = _WORTH_THREADS) -> None:
+def split(function: Callable[..., object], length: int, *arguments: Any, work: int = _WORTH_THREADS) -> None:
     """Call `function(start, stop, *arguments)` on all threads, over ranges that together make `range(length)`.
 
     `work` is about how many array elements the whole job touches: a small job stays on this thread.
     """
     count = thread_count() if work >= _WORTH_THREADS else 1
-    parts = 1 if count == 1 else min(length, count * _RANGES_PER_THREAD)
+    if count == 1:
+        function(0, length, *arguments)
+        return
+    parts = min(length, count * _RANGES_PER_THREAD)
     each(lambda part: function(length * part // parts, length * (part + 1) // parts, *arguments), range(parts))

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from sesamoid import phantoms
-from sesamoid.atlas.build import gather
+from sesamoid.atlas.build import gather, warp_to_labelled
 from sesamoid.atlas.example import Example, skipped_slices
 from sesamoid.atlas.sides import arrange_sides
 from sesamoid.atlas.statistics import Moments
 from sesamoid.geometry import Grid, Image, LabelMap, affine_of
 from sesamoid.geometry.rotations import MIRROR, angle_between, nearest_rotation, rotation
-from sesamoid.geometry.transform import least_jacobian
+from sesamoid.geometry.transform import Transform, least_jacobian
+from sesamoid.measure.overlap import mean_dice
 
 
 def example(phantom, subject=0, pose=None, labels=None):
@@ -64,6 +65,25 @@ def test_the_atlas_aligns_its_members_and_favours_none(population):
     fields = np.array([warp.field for warp in population.warps])
     assert np.abs(fields.mean(axis=0)).mean() < 0.2 * np.abs(fields).mean()
     assert min(least_jacobian(field).min() for field in fields) > 0
+
+
+def test_a_muscle_turned_to_fat_is_not_squeezed_out(population, monkeypatch):
+    atlas, fatty = population.atlas(), example(phantoms.calf(4, coarsen=4, fatty=True))
+    start = Transform.affine(atlas.grid, warp_to_labelled(atlas, fatty, 7).linear)
+
+    def dice():
+        found = atlas.match(fatty.scan, start).inverse(fatty.scan.grid).onto(atlas.grid).labels(atlas.votes.winners)
+        return mean_dice(found, fatty.labels == 1)
+
+    aware = dice()
+    monkeypatch.setattr("sesamoid.atlas.disease._UNUSUAL", np.inf)
+    assert aware > 0.85 > dice()
+
+
+def test_a_limb_is_turned_back_about_its_own_axis(population):
+    atlas, scan, pose = population.atlas([0]), population.examples[0].scan, population.warps[0].linear
+    turned = atlas.turn(scan, pose @ affine_of(rotation([0, 0, np.radians(9)])))
+    assert np.degrees(angle_between(*(nearest_rotation(matrix[:3, :3]) for matrix in (turned, pose)))) < 3
 
 
 def test_leaving_a_scan_out_takes_it_from_the_mean(population):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 
 from sesamoid import cohort
@@ -256,18 +257,30 @@ def test_memory_hardly_grows_with_the_cohort(threshold, tmp_path, write_scan, on
     assert min(peak(100, run) for run in range(2)) - peak(10) < 90 * scan_bytes
 
 
-def test_a_dicom_series_gets_a_seg_that_measures_alike(threshold, tmp_path, out, rows):
-    import pydicom
-    from pydicom.uid import generate_uid
-
+@pytest.fixture
+def series(tmp_path):
     (series := tmp_path / "series").mkdir()
     for number in range(6):
         image = pydicom.dcmread(pydicom.data.get_testdata_file("MR_small.dcm", download=False))
         pixels = np.zeros((64, 64), np.int16)
         pixels[10:20, 10:30] = 100 * (2 <= number < 5)
         image.PixelData, image.PixelSpacing, image.InstanceNumber = pixels.tobytes(), [1, 1], number
-        image.ImagePositionPatient, image.SOPInstanceUID = [0, 0, 2 * number], generate_uid()
+        image.ImagePositionPatient, image.SOPInstanceUID = [0, 0, 2 * number], pydicom.uid.generate_uid()
         image.save_as(series / f"{number}.dcm")
+    return series
+
+
+def test_a_series_named_by_one_slice_is_redone_when_another_changes(threshold, series, out):
+    model, other = threshold(), pydicom.dcmread(series / "3.dcm")
+    cohort.segment(model, series / "0.dcm", out)
+    other.PixelData = bytes(len(other.PixelData))
+    other.save_as(series / "3.dcm")
+    for _ in range(2):
+        cohort.segment(model, series / "0.dcm", out)
+    assert len(model.calls) == 2
+
+
+def test_a_dicom_series_gets_a_seg_that_measures_alike(threshold, series, tmp_path, out, rows):
     model = threshold()
     for _ in range(2):
         assert cohort.segment(model, series, out, format="dicom-seg")[0].status == "ok"
@@ -275,4 +288,6 @@ def test_a_dicom_series_gets_a_seg_that_measures_alike(threshold, tmp_path, out,
     cohort.measure(out, tmp_path / "table.csv")
     volumes = {row["label"]: row["value"] for row in rows(tmp_path / "table.csv") if row["measure"] == "volume"}
     assert volumes == {"3": "1.2", "7": "0.0"}
-    assert image.PatientName.family_name not in cohort.report(out).read_text(encoding="utf-8")
+    assert pydicom.dcmread(series / "0.dcm").PatientName.family_name not in cohort.report(out).read_text(
+        encoding="utf-8"
+    )

@@ -3,7 +3,7 @@ import pytest
 
 import sesamoid
 from sesamoid import Grid, Image, LabelMap, phantoms
-from sesamoid.geometry import affine_of
+from sesamoid.geometry import affine_of, resample, resample_labels
 from sesamoid.geometry.rotations import rotation
 
 
@@ -74,7 +74,23 @@ def test_a_scan_cut_short_loses_little_and_says_so(model, result, calf, score):
     assert score(found.labels, truth) > score(LabelMap(result.labels.data[box], grid), truth) - 0.03
     assert set(found.cut) >= set(np.unique(truth.data[:, :, -1])) - {0}
     hidden = grid.to_index(calf.landmarks.points_mm)[:, 2] > grid.shape[2] + 1
-    assert found.landmarks.absent[hidden].mean() > found.landmarks.absent[~hidden].mean() + 0.25
+    assert found.landmarks.absent[hidden].all()
+    assert found.landmarks.absent[~hidden].mean() < 0.25
+
+
+def test_a_far_finer_scan_is_worked_on_at_the_atlas_s_resolution(model, result, calf, score, monkeypatch):
+    monkeypatch.setattr("sesamoid.atlas.atlas._LARGE_VOXELS", 0)
+    grid = calf.image.grid.with_shape(tuple(2 * size for size in calf.image.grid.shape))
+    found = model.with_regions(model.atlas_labels()).segment(resample(calf.image, grid), probabilities=True)
+    truth = phantoms.calf(4, coarsen=2, fatty=True).labels
+    assert score(found.labels, resample_labels(truth, grid)) > score(result.labels, calf.labels) - 0.03
+    assert score(found.regions, found.labels) > 0.8
+    assert np.mean(found.probabilities.data.argmax(axis=3) == found.labels.data) > 0.9999
+
+
+def test_a_wide_field_of_view_is_searched_round_each_pose(model, result, calf, score, monkeypatch):
+    monkeypatch.setattr("sesamoid.landmarks.locator._WIDE_VOXELS", 0)
+    assert score(model.segment(calf.image).labels, result.labels) > 0.97
 
 
 @pytest.mark.parametrize("method", ["atlas", "full"])

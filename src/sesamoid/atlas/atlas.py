@@ -87,6 +87,11 @@ class Atlas:
     def survey(self) -> Level:
         return self.levels[survey_index([level.grid for level in self.levels])]
 
+    @property
+    def most_voxels(self) -> int:
+        """How many voxels under the atlas a scan may have, and still be worked on at its own resolution."""
+        return max(_LARGE_VOXELS, _FAR_FINER * self.grid.size)
+
     @cached_property
     def _cores(self) -> IntArray:
         return cores(self.votes, self.grid, self.survey.grid)
@@ -106,7 +111,7 @@ class Atlas:
         """Return the scan, or, if it is large and far finer than the atlas, its part under the atlas about as fine."""
         box = self.box_in(scan.grid, atlas_to_scan)
         grid = scan.grid.crop(box)
-        if grid.size <= max(_LARGE_VOXELS, _FAR_FINER * self.grid.size):
+        if grid.size <= self.most_voxels:
             return scan
         steps = (self.grid.world_to_index @ np.linalg.inv(atlas_to_scan.linear) @ grid.affine)[:3, :3]
         grid = grid.with_spacing(grid.spacing_mm / np.minimum(np.linalg.norm(steps, axis=0), 1))

@@ -94,7 +94,10 @@ def _with_labels(example: Example, codes: FloatArray) -> Moving:
     def features(volume: FloatArray, grid: Grid) -> FloatArray:
         return np.concatenate([describe(volume[:channels], grid), volume[channels:]])
 
-    return Moving(np.concatenate([scan.volume, codes.take(example.labels, axis=1)]), scan.grid, features)
+    volume = np.empty((channels + len(codes), *scan.grid.shape), np.float32)
+    volume[:channels] = scan.volume
+    codes.take(example.labels, axis=1, out=volume[channels:], mode="clip")
+    return Moving(volume, scan.grid, features)
 
 
 def _moments(

@@ -6,11 +6,11 @@ A landmark takes from it the directions in which its own surroundings say nothin
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sesamoid.atlas.atlas import Atlas
 from sesamoid.geometry import FloatArray, Points, Transform, apply
 from sesamoid.geometry.filters import blur
 from sesamoid.geometry.sampling import sample_points
@@ -40,8 +40,8 @@ class Carrier:
     seen: FloatArray
 
     @classmethod
-    def of(cls, atlas: Atlas, points_mm: Points, size_mm: float) -> Carrier:
-        level = [level for n, level in enumerate(atlas.levels) if n == 0 or level.grid.size <= _FINEST_VOXELS][-1]
+    def of(cls, levels: Sequence[Level], points_mm: Points, size_mm: float) -> Carrier:
+        level = [level for n, level in enumerate(levels) if n == 0 or level.grid.size <= _FINEST_VOXELS][-1]
         grid, tensors = level.grid, _structure_tensors(level)
         strength = np.sqrt(tensors[::4].sum(axis=0, dtype=float)).ravel() + 1e-12
         strength *= strength > _FAINT_EDGE * np.quantile(strength, 0.99)

@@ -209,7 +209,8 @@ class Model:
     def memory_bytes(self, grid: Grid) -> int:
         """Return about how much memory segmenting a scan on `grid` takes, beside the model's own."""
         channels, members = self.atlas.channels, len(self.atlas.members.labels)
-        under_atlas = min(grid.size, 2 * self.atlas.grid.size * self.atlas.grid.voxel_mm3 / grid.voxel_mm3)
+        finer = self.atlas.grid.voxel_mm3 / grid.voxel_mm3
+        under_atlas = min(grid.size, 2 * self.atlas.grid.size * finer, self.atlas.most_voxels)
         return int(
             grid.size * (4 + 10 * channels)
             + under_atlas * (100 + 40 * channels)
@@ -223,7 +224,7 @@ class Model:
 
     @cached_property
     def _carrier(self) -> Carrier:
-        return Carrier.of(self.atlas, self.locator.points_mm, self.locator.size_mm)
+        return Carrier.of(self.atlas.levels, self.locator.points_mm, self.locator.size_mm)
 
     def _refined(self, scan: Scan, atlas_to_scan: Transform, fit: float) -> tuple[Votes, Signs]:
         evidence = Evidence.gather(self.atlas, scan, atlas_to_scan)

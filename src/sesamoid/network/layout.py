@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sesamoid.compute import split
 from sesamoid.network.tile import ROWS
 
 Array = NDArray[np.float32]
@@ -67,7 +68,13 @@ class Folding:
         return cls(coarse, down, up)
 
     def fold(self, table: Array) -> Array:
-        return table.take(self.down, axis=0).reshape(len(self.down), -1)
+        return _rows_of(table, self.down.ravel()).reshape(len(self.down), -1)
 
     def unfold(self, table: Array) -> Array:
-        return table.reshape(self.down.size, -1).take(self.up, axis=0)
+        return _rows_of(table.reshape(self.down.size, -1), self.up)
+
+
+def _rows_of(table: Array, rows: Indices) -> Array:
+    out = np.empty((len(rows), table.shape[1]), np.float32)
+    split(lambda a, b: table.take(rows[a:b], axis=0, out=out[a:b], mode="clip"), len(rows), work=out.size)
+    return out

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sesamoid.compute import split
 from sesamoid.network.convolution import convolve, input_gradient, weight_gradient
 from sesamoid.network.layout import Array, Folding, Layout
 from sesamoid.network.tile import LANES, ROWS
@@ -145,7 +146,7 @@ class UNet:
 
 
 def _added(table: Array, other: Array) -> Array:
-    table += other
+    split(lambda a, b: np.add(table[a:b], other[a:b], out=table[a:b]), len(table), work=table.size)
     return table
 
 
