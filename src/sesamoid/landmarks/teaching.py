@@ -109,7 +109,7 @@ def _voter(tree: Tree, leaves: IntArray, nearest: IntArray, ways: Points, close:
     weight = (
         hits / (np.bincount(leaves, minlength=nodes)[:, None] + _LEAF_PRIOR) / (1 + scatter / blur_mm**2) * (hits > 1)
     )
-    return Voter(tree, best.astype(np.int32), weight.astype(np.float32), way.astype(np.float32))
+    return Voter(tree, best.astype(np.int32, "C"), weight.astype(np.float32, "C"), way.astype(np.float32, "C"))
 
 
 def teach(
