@@ -13,7 +13,7 @@ from sesamoid.geometry import FloatArray, Grid, IntArray, Matrix, Points
 from sesamoid.geometry.filters import resize
 from sesamoid.geometry.transform import Transform
 from sesamoid.geometry.votes import Votes, tally
-from sesamoid.registration.deform import agreement, deform
+from sesamoid.registration.deform import Moving, agreement, deform
 from sesamoid.registration.level import Level
 from sesamoid.registration.turning import best_turned
 
@@ -126,9 +126,12 @@ class Atlas:
     def match(self, scan: Scan, start: Transform) -> Transform:
         """Return the transform, from `start` on, under which the scan is likeliest."""
         moving = self.standardise(scan, start).moving
-        features, covered = moving.seen(self.survey.grid, start)
-        shifts = unusual_shifts((features - self.survey.mean)[: self.channels], self._cores * covered)
-        return deform(shifted(self.levels, self.votes, shifts), moving, start)
+        return deform(shifted(self.levels, self.votes, self.shifts(moving, start)), moving, start)
+
+    def shifts(self, standardised: Moving, atlas_to_scan: Transform) -> dict[int, FloatArray]:
+        """Return how much brighter, in each channel, the scan shows those labels that it shows unusually."""
+        features, covered = standardised.seen(self.survey.grid, atlas_to_scan)
+        return unusual_shifts((features - self.survey.mean)[: self.channels], self._cores * covered)
 
     def turn(self, scan: Scan, pose: Matrix) -> Matrix:
         """Return an affine pose, turned a little to where the scan is likelier."""

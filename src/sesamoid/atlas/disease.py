@@ -16,6 +16,8 @@ from sesamoid.geometry.votes import Votes
 from sesamoid.registration.level import Level
 
 _UNUSUAL = 0.15  # of the range from dark to bright: more than healthy people and scanners differ by
+_REPLACED = 0.3  # half way from muscle to fat
+_DROPS = 1.5  # times the usual error
 _CORE_SHARE = 0.8  # of a coarse voxel, in which the training scans agree on one label
 _LEAST_CORE_VOXELS = 25  # in a smaller structure, a rough pose alone would explain a difference
 
@@ -34,6 +36,24 @@ def unusual_shifts(gaps: FloatArray, owners: IntArray) -> dict[int, FloatArray]:
     judged = np.flatnonzero(np.bincount(owners.ravel())[1:] >= _LEAST_CORE_VOXELS) + 1
     shifts = {label: np.median(gaps[:, owners == label], axis=1) for label in judged.tolist()}
     return {label: shift for label, shift in shifts.items() if np.abs(shift).max() > _UNUSUAL}
+
+
+def spared(found: Votes, fused: Votes, shifts: dict[int, FloatArray], usual_dice: float) -> Votes:
+    """Return the network's labels, but fusion's for a structure that now looks like another tissue altogether.
+
+    Unless it was trained on the like, the network takes such a structure for that tissue and cuts it out of its mask.
+    It has done so if it drops more of the structure than an atlas of the `usual_dice` can be wrong about.
+    """
+
+    def dropped(label: int) -> bool:
+        there = fused.winners == label
+        return bool(np.count_nonzero(found.winners[there] == 0) > _DROPS * (1 - usual_dice) * np.count_nonzero(there))
+
+    replaced = [label for label, shift in shifts.items() if np.abs(shift).max() > _REPLACED and dropped(label)]
+    if not replaced:
+        return found
+    concerned = np.isin(fused.winners, replaced) | np.isin(found.winners, replaced)
+    return Votes(np.where(concerned, fused.labels, found.labels), np.where(concerned, fused.shares, found.shares))
 
 
 def shifted(levels: Sequence[Level], votes: Votes, shifts: dict[int, FloatArray]) -> Sequence[Level]:

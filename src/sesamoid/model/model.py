@@ -13,6 +13,7 @@ import numpy as np
 
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.build import gather, warp_to_labelled
+from sesamoid.atlas.disease import spared
 from sesamoid.atlas.example import Example
 from sesamoid.atlas.scan import Scan
 from sesamoid.atlas.sides import arrange_sides
@@ -228,7 +229,8 @@ class Model:
 
     def _refined(self, scan: Scan, atlas_to_scan: Transform, fit: float) -> tuple[Votes, Signs]:
         evidence = Evidence.gather(self.atlas, scan, atlas_to_scan)
-        votes = self.corrector(evidence)
+        shifts = self.atlas.shifts(evidence.scan.moving, atlas_to_scan)
+        votes = spared(self.corrector(evidence), evidence.fused, shifts, self.calibration.dice[METHODS.index("atlas")])
         signs = Signs(fit, sureness(votes, evidence.fused, len(self._values)))
         return self.corrector.unaided(evidence) if self.calibration.mismatched(signs) else votes, signs
 
