@@ -66,14 +66,15 @@ def test_right_legs_teach_left_ones(model, score):
     assert score(model.segment(left.image).labels, left.labels) > 0.85
 
 
-def test_a_scan_cut_short_loses_little_and_says_so(model, result, calf, score):
-    along = np.argwhere(calf.labels.data)[:, 2]
-    box = (slice(None), slice(None), slice(int(np.quantile(along, 0.75)) + 1))
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_scan_cut_short_loses_little_and_says_so(model, result, calf, score, axis):
+    end = int(np.quantile(np.argwhere(calf.labels.data)[:, axis], 0.75)) + 1
+    box = tuple(slice(end if other == axis else None) for other in range(3))
     grid = calf.image.grid.crop(box)
     found, truth = model.segment(Image(calf.image.data[box], grid)), LabelMap(calf.labels.data[box], grid)
     assert score(found.labels, truth) > score(LabelMap(result.labels.data[box], grid), truth) - 0.03
-    assert set(found.cut) >= set(np.unique(truth.data[:, :, -1])) - {0}
-    hidden = grid.to_index(calf.landmarks.points_mm)[:, 2] > grid.shape[2] + 1
+    assert set(found.cut) >= set(np.unique(truth.data.take(-1, axis))) - {0}
+    hidden = grid.to_index(calf.landmarks.points_mm)[:, axis] > end + 1
     assert found.landmarks.absent[hidden].all()
     assert found.landmarks.absent[~hidden].mean() < 0.25
 

@@ -22,7 +22,8 @@ _OUTSIDE_WEIGHT = 0.15  # beyond its field of view a scan repeats its edge, and 
 _SURVEY_VOXELS = 12_000  # a level this fine shows tissues' intensities, and whether a pose is right
 _CROP_MARGIN = 0.03  # of the atlas's width
 _OUTLINE_POINTS = 7
-_LARGE_VOXELS, _FAR_FINER = 8_000_000, 3  # times the atlas's voxels: beyond both, the detail would only cost memory
+# Past so many voxels, and so many times the atlas's own, a scan's detail would only cost memory.
+_LARGE_VOXELS, _FAR_FINER = 8_000_000, 3
 
 
 def to_bytes(volume: FloatArray) -> IntArray:

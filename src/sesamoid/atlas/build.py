@@ -23,8 +23,8 @@ from sesamoid.registration.level import Level, pyramid
 _MARGIN = 0.2  # of the anatomy's size, round its box
 _LARGE_VOXELS, _NARROW_MARGIN_VOXELS = 1_500_000, 15  # round a large atlas, that margin would take half of all the time
 _MOST_ACROSS = 190  # voxels in the anatomy's size: people differ too much for a finer match to mean anything
-_MOST_VOXELS = 6_500_000
-_SPARE_VOXELS = 500_000  # a smaller atlas can afford a plane between thick slices
+_MOST_VOXELS = 6_500_000  # a whole brain at 1 mm: thirty such members fit a laptop
+_SPARE_VOXELS, _VERY_THICK = 500_000, 3  # a smaller atlas can afford a plane between slices so many pixels apart
 _MOST_MEMBERS = 30  # scans kept for label fusion
 _ROUNDS = 2  # of matching to the mean and averaging again, on each level
 
@@ -80,7 +80,7 @@ def _grid_around(examples: Sequence[Example], poses: Sequence[Matrix]) -> Grid:
     grid = with_margin(_MARGIN * size_mm + 2 * spacing.min())
     if grid.size > _LARGE_VOXELS:
         grid = with_margin(_NARROW_MARGIN_VOXELS * spacing.min())
-    if grid.size < _SPARE_VOXELS and spacing[0] > 3 * spacing.min():
+    if grid.size < _SPARE_VOXELS and spacing[0] > _VERY_THICK * spacing.min():
         grid = grid.with_spacing(spacing / (2, 1, 1))
     while grid.size > _MOST_VOXELS:
         grid = grid.coarsened(1.1 * grid.spacing_mm.min())

@@ -17,7 +17,7 @@ from sesamoid.registration.level import Level
 
 _UNUSUAL = 0.15  # of the range from dark to bright: more than healthy people and scanners differ by
 _REPLACED = 0.3  # half way from muscle to fat
-_DROPS = 1.5  # times the usual error
+_DROPS = 1.5  # times the atlas's usual error: so much cannot be mere correction
 _CORE_SHARE = 0.8  # of a coarse voxel, in which the training scans agree on one label
 _LEAST_CORE_VOXELS = 25  # in a smaller structure, a rough pose alone would explain a difference
 

@@ -12,7 +12,7 @@ from sesamoid.errors import DatasetError
 from sesamoid.geometry import FloatArray, IntArray, Matrix
 from sesamoid.geometry.transform import Transform
 from sesamoid.registration.deform import Moving, agreement, deform
-from sesamoid.registration.level import Level, pyramid
+from sesamoid.registration.level import Level, affordable, pyramid
 from sesamoid.registration.similarity import local_contrast
 
 _FINEST_VOXELS = 300_000
@@ -36,7 +36,7 @@ def mirror_onto(reference: Example, example: Example, count: int) -> tuple[Matri
     box = reference.scan.grid.box_around(reference.points_mm, 3 * reference.scan.grid.spacing_mm.min())
     grid = reference.scan.grid.crop(box)
     fixed, moving = (Moving(np.clip(e.scan.volume, 0, 2), e.scan.grid, local_contrast) for e in (reference, example))
-    grids = [level for n, level in enumerate(pyramid(grid)) if n == 0 or level.size <= _FINEST_VOXELS][:3]
+    grids = affordable(pyramid(grid), _FINEST_VOXELS)[:3]
     features = [fixed.seen(level, Transform.affine(level, np.eye(4)))[0] for level in grids]
     levels = [Level(level, mean, np.ones_like(mean)) for level, mean in zip(grids, features, strict=True)]
     transform = deform(levels[:2], moving, Transform.affine(grids[-1], pose))

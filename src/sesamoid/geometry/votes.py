@@ -44,6 +44,9 @@ class Votes:
     def winners(self) -> IntArray:
         return self.labels[0]
 
+    def crop(self, box: tuple[slice, ...]) -> "Votes":
+        return Votes(np.ascontiguousarray(self.labels[:, *box]), np.ascontiguousarray(self.shares[:, *box]))
+
     def share_of(self, label: int, box: tuple[slice, ...] = ()) -> FloatArray:
         """Return one label's probability, within `box`."""
         share = self.shares[0][box] * (self.labels[0][box] == label)

@@ -14,11 +14,10 @@ import numpy as np
 from sesamoid.geometry import FloatArray, Points, Transform, apply
 from sesamoid.geometry.filters import blur
 from sesamoid.geometry.sampling import sample_points
-from sesamoid.registration.level import Level
+from sesamoid.registration.level import Level, affordable
 from sesamoid.registration.similarity import in_voxels
 
-_FINEST_VOXELS = 300_000
-_SITES = 500
+_FINEST_VOXELS, _SITES = 300_000, 500  # enough for a smooth move, and solved in a few hundredths of a second
 _FAINT_EDGE = 0.3  # of a strong one
 # Lengths are shares of the anatomy's size. People differ by waves of these heights and widths, beside an affine map.
 _WAVES = ((0.03, 0.7), (0.01, 0.27), (0.0035, 0.1))
@@ -41,7 +40,7 @@ class Carrier:
 
     @classmethod
     def of(cls, levels: Sequence[Level], points_mm: Points, size_mm: float) -> Carrier:
-        level = [level for n, level in enumerate(levels) if n == 0 or level.grid.size <= _FINEST_VOXELS][-1]
+        level = levels[len(affordable([level.grid for level in levels], _FINEST_VOXELS)) - 1]
         grid, tensors = level.grid, _structure_tensors(level)
         strength = np.sqrt(tensors[::4].sum(axis=0, dtype=float)).ravel() + 1e-12
         strength *= strength > _FAINT_EDGE * np.quantile(strength, 0.99)

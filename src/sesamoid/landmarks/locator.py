@@ -24,7 +24,8 @@ from sesamoid.landmarks.teaching import FOLDS
 
 _SEARCH_RADIUS = 0.28  # of the anatomy's size, round where a pose puts a landmark
 _FAINT = 0.05  # a landmark is absent rather than at a score below this share of a usual peak
-_CUT_SHARE = 0.12  # of the landmarks, voted to lie beyond the field of view, shows that the anatomy is cut
+# Near the end of the field of view it is readily absent, or a cut anatomy would be squeezed into what is left.
+_FAINT_NEAR_EDGE, _NEAR_EDGE = 0.25, 0.1  # the second is a share of the anatomy's size
 _CAP_SIGMAS = 5.0  # one stray landmark must not outweigh the others
 _EFFORT = 0.1  # near a pose the candidates cluster, and little search is needed
 _PRIOR_STRENGTH = 0.5  # of all a landmark's triplets together, against its detector's log score
@@ -169,12 +170,8 @@ class Locator:
         self, candidates: Points, scores: FloatArray, grid: Grid, pose: Matrix | None
     ) -> tuple[Points, BoolArray, Matrix]:
         """Return one candidate for each landmark, which are absent, and the affine pose that the rest give."""
-        within, best = grid.contains(candidates), scores.argmax(axis=1)
-        # Barring what lies beyond the field of view would squeeze a cut anatomy into it.
-        cut = np.mean(~within[np.arange(len(best)), best]) > _CUT_SHARE
-        seen = (scores > 0) & (within | cut)
         usual = max(float(np.quantile(scores.max(axis=1), 0.75)), 1e-12)
-        unary = np.where(seen, -np.log(np.maximum(scores, 1e-12) / usual), np.inf)
+        unary = np.where(scores > 0, -np.log(np.maximum(scores, 1e-12) / usual), np.inf)
         mirror = pose is not None and bool(np.linalg.det(pose) < 0)
         chosen = match(
             candidates @ MIRROR if mirror else candidates,
@@ -182,7 +179,7 @@ class Locator:
             self.prior,
             self.prior.weight(_PRIOR_STRENGTH),
             cap_sigmas=_CAP_SIGMAS,
-            absent_cost=-np.log(_FAINT),
+            absent_cost=-np.log(np.where(self._near_edge(grid, pose), _FAINT_NEAR_EDGE, _FAINT)),
             handed=True,
             effort=1.0 if pose is None else _EFFORT,
         ).labels
@@ -194,6 +191,14 @@ class Locator:
             self.points_mm[~absent], points[~absent], trust[~absent], mirror=mirror, stiffness=_AFFINE_STIFFNESS
         )
         return points, absent, fitted
+
+    def _near_edge(self, grid: Grid, pose: Matrix | None) -> BoolArray:
+        """Return the landmarks that a pose puts beyond the field of view, or nearly so."""
+        if pose is None:
+            return np.zeros(len(self.points_mm), bool)
+        indices = grid.to_index(apply(pose, self.points_mm)) + 0.5
+        depths_mm = np.minimum(indices, grid.shape - indices) * grid.spacing_mm
+        return np.asarray(depths_mm.min(axis=1) < _NEAR_EDGE * self.size_mm)
 
     def _placed(
         self, scan: Scan, atlas: Atlas, candidates: Points, scores: FloatArray, pose: Matrix | None

@@ -26,7 +26,7 @@ from sesamoid.io.limits import MAX_MODEL_BYTES
 FORMAT = 1
 _TREE = "model.json"
 _MOST_TREE_BYTES = 2**26
-_SAMPLE_BYTES, _WORTH_PACKING = 2**18, 0.7
+_SAMPLE_BYTES, _WORTH_PACKING = 2**18, 0.7  # a member is packed if a sample of it shrinks to this share
 _TYPES = ("|b1", "|u1", "<u2", "<i4", "<i8", "<f4", "<f8")
 
 Stored = TypeVar("Stored")

@@ -23,11 +23,11 @@ _PATCH, _THICK_PATCH = (24, 32, 24), (6, 64, 64)
 _ERRORS_A_VOXEL = 2.5  # the network's voxels grow with fusion's error, so that it sees far enough to mend it
 # Shares of patches with no hint, so that the network can do without a good one. One scan's own hints are too good.
 _BLIND, _BLIND_ALONE = 0.25, 0.5
-_DEEPEST_ERROR_VOXELS = 6
+_DEEPEST_ERROR_VOXELS = 6  # beyond it, coarser voxels would lose more than their reach gains
 _FIRST_STEPS, _STEPS_A_SCAN, _MOST_SCANS = 180, 45, 30
 _LEAST_STEPS = 80  # with fewer the network spoils what fusion gives it
-_SMALL_ANATOMY_VOXELS, _STEPS_BY_SIZE = 3000, 0.28
-_FLAT_LEVELS = 2
+_SMALL_ANATOMY_VOXELS, _STEPS_BY_SIZE = 3000, 0.28  # a hippocampus, and the power by which steps grow beyond it
+_FLAT_LEVELS = 2  # after two halvings in plane, voxels are about as wide as thick slices are apart
 _SLAB_VOXELS, _HALO = 1_800_000, 8  # a large scan goes through the network in slabs, to bound its memory
 _TWO_LOOKS_VOXELS = 600_000  # a second look adds a few thousandths of Dice, which is worth it only while it is quick
 _CLAIM_VOXELS = 1.2  # sigma by which a fused label reaches for the voxels of its class
@@ -53,11 +53,12 @@ class Corrector:
 
     def __call__(self, evidence: Evidence) -> Votes:
         """Return the label probabilities on the evidence's own grid."""
+        evidence, box = evidence.continued()
         found = self._look(evidence, 0)
         if np.prod(self._view(evidence, 0).shape) <= _TWO_LOOKS_VOXELS:  # again, with the blocks in other places
             again = self._look(evidence, 1)
             found = tally(np.concatenate([found.labels, again.labels]), np.concatenate([found.shares, again.shares]))
-        return found
+        return found.crop(box)
 
     def unaided(self, evidence: Evidence) -> Votes:
         """Return what the network makes of the image alone, and then of its own answer: for when the match is wrong."""

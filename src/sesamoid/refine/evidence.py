@@ -9,7 +9,7 @@ import numpy as np
 
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.scan import Scan
-from sesamoid.geometry import BoolArray, FloatArray, IntArray, Points
+from sesamoid.geometry import BoolArray, FloatArray, Grid, IntArray, Points, affine_of
 from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.rotations import nearest_rotation
 from sesamoid.geometry.transform import Lookup, Transform
@@ -17,6 +17,7 @@ from sesamoid.geometry.votes import Votes
 from sesamoid.network import Layout
 from sesamoid.refine.fusion import fuse
 
+_CONTINUED_VOXELS = 8  # about as far as the network looks
 _SAME_SLICING = 0.8  # cosine between the atlas's slices and the scan's
 
 
@@ -38,6 +39,24 @@ class Evidence:
         turn = scan_axes.T @ nearest_rotation(atlas_to_scan.linear[:3, :3]) @ atlas_axes
         span = np.clip(scan.grid.to_index(atlas_to_scan(atlas.outline_mm)), 0, np.array(scan.grid.shape) - 1)
         return cls(scan, fused.through(atlas_to_scan.inverse(scan.grid).onto(atlas.grid)), turn, span)
+
+    def continued(self) -> tuple[Evidence, tuple[slice, ...]]:
+        """Return the evidence carried on a little where the field of view cuts the anatomy, and its own box in that.
+
+        In training the anatomy ends before the scan does, so the network would round it off there. Thick slices need
+        no such help: nothing beyond them is ever shown.
+        """
+        grid, labels = self.scan.grid, self.fused.winners
+        cut = np.array([[labels.take(end, axis).any() for end in (0, -1)] for axis in range(3)])
+        widths = _CONTINUED_VOXELS * (cut & ~thick_axes(grid.spacing_mm)[:, None])
+        box = tuple(map(slice, widths[:, 0].tolist(), (widths[:, 0] + grid.shape).tolist()))
+        if not widths.any():
+            return self, box
+        arrays = self.scan.volume, self.fused.labels, self.fused.shares
+        volume, *votes = (np.pad(array, [(0, 0), *widths], mode="edge") for array in arrays)
+        wider = Grid(volume.shape[1:], grid.affine @ affine_of(np.eye(3), -widths[:, 0]))
+        span = self.span + widths[:, 0] * (self.span > 0) + widths[:, 1] * (self.span >= np.array(grid.shape) - 1)
+        return Evidence(Scan(volume, wider), Votes(*votes), self.turn, span), box
 
     def frame(self, spacing_mm: FloatArray) -> FloatArray:
         """Return the scan's voxels (3, axis) in a step along each of the atlas's axes.

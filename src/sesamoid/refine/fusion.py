@@ -18,7 +18,7 @@ _INTENSITY_WEIGHT = 3.0  # beside local contrast
 _SHARPNESS = 3.0  # a member's weight is its patch distance to this negative power
 _NOISE = 0.02  # patch distances below this are all as good
 _MOST_VOTERS = 12  # the members most like the scan: the rest would cost time and be outvoted
-_LIKENESS_VOXELS = 30_000
+_LIKENESS_VOXELS = 30_000  # enough to rank them by
 _SLAB = 16  # planes searched together, to stay in the cache
 
 

@@ -1,5 +1,6 @@
 """What a moving scan is matched against, at one resolution."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,6 +35,11 @@ class Level:
         edged = np.pad(self.mean, [(0, 0)] + [(1, 1)] * 3, mode="edge")
         steps = np.array(np.gradient(edged, axis=(1, 2, 3)))[..., 1:-1, 1:-1, 1:-1]
         return np.einsum("ab,acijk->bcijk", self.grid.world_to_index[:3, :3].astype(np.float32), steps)
+
+
+def affordable(grids: Sequence[Grid], most_voxels: int) -> list[Grid]:
+    """Return a pyramid without its grids of over `most_voxels`, but always with the coarsest."""
+    return [grids[0], *(grid for grid in grids[1:] if grid.size <= most_voxels)]
 
 
 def pyramid(grid: Grid) -> list[Grid]:

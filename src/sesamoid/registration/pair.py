@@ -11,7 +11,7 @@ from sesamoid.geometry.arrange import Arrangement
 from sesamoid.geometry.filters import resize
 from sesamoid.geometry.transform import Transform
 from sesamoid.registration.deform import Moving, agreement, align, deform
-from sesamoid.registration.level import Level, pyramid
+from sesamoid.registration.level import Level, affordable, pyramid
 from sesamoid.registration.similarity import local_contrast, normalised, self_similarity
 
 _FINEST_VOXELS = 8_000_000  # larger scans are matched at half their resolution
@@ -65,7 +65,7 @@ def register(fixed: Image, moving: Image, *, progress: Progress = no_progress) -
     """
     channels = len(fixed.channels) if len(fixed.channels) == len(moving.channels) else 1
     scans = _arranged(fixed, channels, "fixed"), _arranged(moving, channels, "moving")
-    grids = [grid for n, grid in enumerate(pyramid(scans[0][1])) if n == 0 or grid.size <= _FINEST_VOXELS]
+    grids = affordable(pyramid(scans[0][1]), _FINEST_VOXELS)
     for describe, weight in (local_contrast, 1.0), (self_similarity, _SELF_SIMILARITY_WEIGHT):
         target, source = (Moving(*scan, describe) for scan in scans)
         coarsest = _level(target, grids[0], weight)

@@ -11,9 +11,9 @@ from sesamoid.geometry.rotations import rotation
 from sesamoid.registration.deform import Moving
 from sesamoid.registration.level import CAP, Level
 
-_STEPS = 2
+_STEPS = 2  # more found no better turn
 _GAIN = 1.5  # unlike people agree less than the cost assumes, so plain steps fall short
-_DAMPING = 1e-3
+_DAMPING = 1e-3  # of the whole stiffness: a turn that changes nothing is not taken
 
 
 def best_turned(level: Level, moving: Moving, start: Matrix) -> Matrix:
