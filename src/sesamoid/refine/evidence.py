@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -52,11 +52,11 @@ class Evidence:
         box = tuple(map(slice, widths[:, 0].tolist(), (widths[:, 0] + grid.shape).tolist()))
         if not widths.any():
             return self, box
-        arrays = self.scan.volume, self.fused.labels, self.fused.shares
-        volume, *votes = (np.pad(array, [(0, 0), *widths], mode="edge") for array in arrays)
+        padded = partial(np.pad, pad_width=np.vstack([(0, 0), widths]), mode="edge")
+        volume, votes = padded(self.scan.volume), Votes(padded(self.fused.labels), padded(self.fused.shares))
         wider = Grid(volume.shape[1:], grid.affine @ affine_of(np.eye(3), -widths[:, 0]))
         span = self.span + widths[:, 0] * (self.span > 0) + widths[:, 1] * (self.span >= np.array(grid.shape) - 1)
-        return Evidence(Scan(volume, wider), Votes(*votes), self.turn, span), box
+        return Evidence(Scan(volume, wider), votes, self.turn, span), box
 
     def frame(self, spacing_mm: FloatArray) -> FloatArray:
         """Return the scan's voxels (3, axis) in a step along each of the atlas's axes.
