@@ -79,6 +79,24 @@ def test_a_scan_cut_short_loses_little_and_says_so(model, result, calf, score, a
     assert found.landmarks.absent[~hidden].mean() < 0.25
 
 
+def test_a_frame_of_zeros_changes_nothing(model, result, calf):
+    data = np.pad(calf.image.data, [(9, 4), (0, 7), (2, 2), (0, 0)])
+    found = model.segment(Image(data, Grid(data.shape[:3], calf.image.grid.affine @ affine_of(np.eye(3), [-9, 0, -2]))))
+    assert np.array_equal(found.labels.data, np.pad(result.labels.data, [(9, 4), (0, 7), (2, 2)]))
+    assert found.cut == result.cut
+
+
+def test_padding_that_cuts_the_anatomy_is_the_end_of_the_field_of_view(model, result, calf, score):
+    grid = calf.image.grid
+    heights = grid.points_mm() @ [0.8, 0.6, 0]
+    shown = heights < np.quantile(heights[calf.labels.data > 0], 0.8)
+    found = model.segment(Image(calf.image.data * shown[..., None], grid), probabilities=True)
+    truth = LabelMap(calf.labels.data * shown, grid)
+    assert score(found.labels, truth) > score(LabelMap(result.labels.data * shown, grid), truth) - 0.03
+    assert not found.labels.data[~shown].any()
+    assert np.allclose(found.probabilities.data[~shown][:, 0], 1)
+
+
 def test_a_far_finer_scan_is_worked_on_at_the_atlas_s_resolution(model, result, calf, score, monkeypatch):
     monkeypatch.setattr("sesamoid.atlas.atlas._LARGE_VOXELS", 0)
     grid = calf.image.grid.with_shape(tuple(2 * size for size in calf.image.grid.shape))

@@ -10,7 +10,7 @@ import numpy as np
 from sesamoid.atlas.scan import Scan
 from sesamoid.errors import DatasetError
 from sesamoid.geometry import BoolArray, FloatArray, Grid, Image, IntArray, LabelMap, Points
-from sesamoid.geometry.arrange import Arrangement
+from sesamoid.geometry.field_of_view import FieldOfView
 
 _MARGIN = 0.5  # of the anatomy's size: room for the atlas's own margin in any pose
 _OVERVIEW_VOXELS = 36  # across the anatomy
@@ -76,12 +76,15 @@ class Example:
         cls, image: Image, labels: LabelMap, *, ignore: int | None = None, subject: int = 0
     ) -> tuple[Example, IntArray]:
         """Return the example, and the label value behind each of its label indices."""
-        scan, data = Scan.of(image), Arrangement.of(image.grid).view(labels.data)
+        view = FieldOfView.of(image)
+        scan, data = Scan.of(image, view), view.arrangement.view(labels.data)[view.box]
         known = np.ones(data.shape, bool) if ignore is None else data != ignore
         labelled = (data != 0) & known
         if not labelled.any():
             raise DatasetError("nothing is labelled. Label it, or take it out of the data set.")
         known &= ~skipped_slices(labelled)
+        if view.padding is not None:
+            known &= ~view.padding[view.box] | labelled
         points = scan.grid.to_world(np.argwhere(labelled))
         size_mm = max(size_of(points), 4 * scan.grid.spacing_mm.min())
         box = scan.grid.box_around(points, _MARGIN * size_mm)

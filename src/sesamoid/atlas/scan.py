@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sesamoid.geometry import FloatArray, Grid, Image
-from sesamoid.geometry.arrange import Arrangement
+from sesamoid.geometry.field_of_view import FieldOfView
 from sesamoid.geometry.filters import blur, resize
 from sesamoid.geometry.sampling import sample
 from sesamoid.geometry.transform import Transform
@@ -33,9 +33,9 @@ class Scan:
     grid: Grid
 
     @classmethod
-    def of(cls, image: Image) -> Scan:
-        arrangement = Arrangement.of(image.grid)
-        return cls(normalised(arrangement.view(image.channels), clip=False), arrangement.grid)
+    def of(cls, image: Image, view: FieldOfView | None = None) -> Scan:
+        view = view or FieldOfView.of(image)
+        return cls(normalised(view.shown(image), clip=False), view.grid)
 
     @property
     def moving(self) -> Moving:

@@ -20,7 +20,7 @@ from sesamoid.atlas.sides import arrange_sides
 from sesamoid.compute import Progress, no_progress
 from sesamoid.errors import InputError
 from sesamoid.geometry import Grid, Image, IntArray, LabelMap, Landmarks, resample_labels
-from sesamoid.geometry.arrange import Arrangement
+from sesamoid.geometry.field_of_view import FieldOfView
 from sesamoid.geometry.transform import Transform
 from sesamoid.geometry.votes import Votes
 from sesamoid.io import Dataset, require_trainable
@@ -31,7 +31,7 @@ from sesamoid.model import storage
 from sesamoid.model.confidence import Calibration, Signs, sureness
 from sesamoid.model.examples import read_examples
 from sesamoid.model.rehearsing import calibrate, rehearse
-from sesamoid.model.segmentation import METHODS, Labelling, Method, Segmentation, cut_values
+from sesamoid.model.segmentation import METHODS, Labelling, Method, Segmentation
 from sesamoid.refine.corrector import Corrector, train_corrector
 from sesamoid.refine.evidence import Evidence
 
@@ -132,7 +132,8 @@ class Model:
     ) -> Segmentation:
         """Label a scan. `method` says where to stop: after the "landmarks", after the "atlas" match, or "full"."""
         self._require_usable(image, method)
-        arrangement, scan = Arrangement.of(image.grid), Scan.of(image)
+        view = FieldOfView.of(image)
+        scan = Scan.of(image, view)
         placement = self.locator.locate(scan, self.atlas, good_fit=self.calibration.good_fit)
         scan, signs = self.atlas.reduced(scan, placement.transform), Signs(placement.fit)
         last = "full" if self.calibration.doubts(signs) else method
@@ -144,9 +145,9 @@ class Model:
             transform = placement.transform if stage == "landmarks" else matched
             grid = scan.grid.crop(self.atlas.box_in(scan.grid, transform))
             if refined and stage == "full" and not votes:
-                return Labelling(refined, grid, arrangement)
+                return Labelling(refined, grid, view)
             carried = (votes or self.atlas.votes).through(transform.inverse(grid).onto(self.atlas.grid))
-            return Labelling(carried, grid, arrangement)
+            return Labelling(carried, grid, view)
 
         index = self.other_side if placement.mirrored else np.arange(len(self.other_side))
         found, earlier = after(method), METHODS[: METHODS.index(method)]
@@ -162,11 +163,11 @@ class Model:
         confidence, status, message = self.calibration.judge(len(earlier), signs)
         return Segmentation(
             labels=labels,
-            landmarks=Landmarks(self.landmark_names, points, placement.absent | ~image.grid.contains(points)),
+            landmarks=Landmarks(self.landmark_names, points, placement.absent | ~view.contains(points)),
             confidence=confidence,
             status=status,
             message=message,
-            cut=cut_values(labels),
+            cut=view.cut_values(labels),
             regions=regions,
             probabilities=found.probabilities(index) if probabilities else None,
             stages={**before, method: labels} if stages else {},

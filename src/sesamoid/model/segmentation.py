@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from sesamoid.geometry import Grid, Image, IntArray, LabelMap, Landmarks, Transform
-from sesamoid.geometry.arrange import Arrangement
+from sesamoid.geometry.field_of_view import FieldOfView
 from sesamoid.geometry.votes import Votes
 from sesamoid.model.confidence import Status
 
@@ -42,30 +42,36 @@ class Labelling:
 
     votes: Votes
     grid: Grid
-    arrangement: Arrangement
+    view: FieldOfView
 
     def labels(self, values: IntArray, names: Mapping[int, str]) -> LabelMap:
         """Return the likeliest label indices as `values`, on the scan's original grid."""
         narrow = values.astype(np.result_type(np.min_scalar_type(values.min()), np.min_scalar_type(values.max())))
-        data = np.zeros(self.arrangement.original.shape, narrow.dtype, order="F")
+        data = np.zeros(self.view.arrangement.original.shape, narrow.dtype, order="F")
         for slab, votes in self._slabs():
-            self.arrangement.view(data)[slab] = narrow.take(votes.winners)
-        return LabelMap(data, self.arrangement.original, names)
+            self.view.arrangement.view(data)[slab] = narrow.take(votes.winners)
+        return LabelMap(data, self.view.arrangement.original, names)
 
     def probabilities(self, channel_of: IntArray) -> Image:
         """Return one channel a label, on the scan's original grid."""
-        data = np.zeros((*self.arrangement.original.shape, len(channel_of)), np.float32, order="F")
-        channels = self.arrangement.view(np.moveaxis(data, 3, 0))
+        data = np.zeros((*self.view.arrangement.original.shape, len(channel_of)), np.float32, order="F")
+        channels = self.view.arrangement.view(np.moveaxis(data, 3, 0))
         channels[0] = 1
         for slab, votes in self._slabs():
             total = votes.shares.sum(axis=0)
             for label, channel in enumerate(channel_of):
                 channels[channel][slab] = votes.share_of(label) / total
-        return Image(data, self.arrangement.original)
+        return Image(data, self.view.arrangement.original)
 
     def _slabs(self) -> Iterator[tuple[tuple[slice, ...], Votes]]:
+        """Yield the votes at the scan's own voxels, with background wherever those are padding."""
+        padding = self.view.padding
+        for slab, votes in self._interpolated():
+            yield slab, votes if padding is None else Votes(votes.labels * ~padding[slab], votes.shares)
+
+    def _interpolated(self) -> Iterator[tuple[tuple[slice, ...], Votes]]:
         """Yield the votes at the scan's own voxels: in a few planes at a time, if they must be interpolated."""
-        whole = self.arrangement.grid
+        whole = self.view.arrangement.grid
         planes, *rest = box = whole.box_under(self.grid)
         if self.grid.matches(whole.crop(box)):
             yield box, self.votes
@@ -73,9 +79,3 @@ class Labelling:
         for low in range(planes.start, planes.stop, _SLAB_PLANES):
             slab = (slice(low, min(low + _SLAB_PLANES, planes.stop)), *rest)
             yield slab, self.votes.through(Transform.affine(whole.crop(slab), np.eye(4)).onto(self.grid))
-
-
-def cut_values(labels: LabelMap) -> tuple[int, ...]:
-    """Return the values that touch a face of the grid."""
-    faces = [np.moveaxis(labels.data, axis, 0)[[0, -1]].ravel() for axis in range(3)]
-    return tuple(int(value) for value in np.unique(np.concatenate(faces)) if value)
