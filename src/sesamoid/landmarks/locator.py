@@ -36,7 +36,7 @@ _ROTATIONS, _SPINS = 500, 18  # over all turns, and within a slice: no gap is wi
 _MOST_VOXELS_ACROSS = 100  # far above any recipe: a damaged model must not ask for a huge canvas
 _FAIR_SHARE = 0.8  # of a good fit: past it, thick slices are not tried in every other direction
 _FINALISTS, _FINALISTS_IF_LOST = 3, 7  # poses of each set that the fine detector and the atlas judge
-_VOTES_WEIGHT = 0.05  # of their logarithm, beside the fit: enough to break a tie
+_VOTES_WEIGHT = 0.15  # of the coarse votes' logarithm, beside the fit: among many poses some fit fairly by chance
 _OTHER_SIZES = (0.78, 1.22)  # just beyond the scales that the detector learns
 _RIVAL_SHARE = 0.55  # of the best vote so far; a pose with fewer is not worth a closer look
 _WIDE_VOXELS = 8_000_000  # in so wide a field of view, the fine features of all of it would mostly go unread
@@ -51,12 +51,6 @@ class Placement:
     absent: BoolArray
     transform: Transform
     fit: float
-    votes: float  # for the landmarks' best candidates, on average
-
-    @property
-    def merit(self) -> float:
-        """What placements in one scan are compared by."""
-        return self.fit + _VOTES_WEIGHT * float(np.log(self.votes + 1e-9))
 
     @property
     def mirrored(self) -> bool:
@@ -127,9 +121,11 @@ class Locator:
             most_votes = max(most_votes, votes.max())
             least_votes = most_votes * (_RIVAL_SHARE if lost or best is None else 1)
             finalists = self._finalists(poses, votes, least_votes, _FINALISTS_IF_LOST if lost else _FINALISTS)
-            for found in each(lambda pose: self.settle(overview, fine, atlas, pose), finalists):
-                if found.merit - _CLEARLY_BETTER * (tier > 0) > to_beat:
-                    best, to_beat = found, found.merit - _CLEARLY_BETTER * (tier > 0)
+            settled = each(lambda pose: self.settle(overview, fine, atlas, pose), poses[finalists])
+            for found, its_votes in zip(settled, votes[finalists], strict=True):
+                merit = found.fit + _VOTES_WEIGHT * np.log(its_votes + 1e-9) - _CLEARLY_BETTER * (tier > 0)
+                if merit > to_beat:
+                    best, to_beat = found, merit
         assert best is not None  # the first poses have no rival to fall short of
         return best
 
@@ -210,15 +206,15 @@ class Locator:
             nodes = atlas.grid.with_shape(tuple(np.minimum(atlas.grid.shape, _SPLINE_NODES)))
             transform = Transform.through(atlas.grid, pose, spline(nodes.points_mm()))
         points = np.where(absent[:, None], transform(self.points_mm), points)
-        return Placement(points, absent, transform, atlas.fit(scan, transform), float(scores.max(axis=1).mean()))
+        return Placement(points, absent, transform, atlas.fit(scan, transform))
 
-    def _finalists(self, poses: FloatArray, votes: FloatArray, least_votes: float, count: int) -> list[Matrix]:
-        """Return the few best poses that put the landmarks in clearly different places."""
-        chosen: list[Matrix] = []
+    def _finalists(self, poses: FloatArray, votes: FloatArray, least_votes: float, count: int) -> list[int]:
+        """Return which few of the best poses put the landmarks in clearly different places."""
+        chosen: list[int] = []
         for n in np.argsort(-votes, kind="stable"):
             if len(chosen) == count or votes[n] < least_votes:
                 break
-            gaps = (np.linalg.norm(apply(poses[n] - other, self.points_mm), axis=1).mean() for other in chosen)
+            gaps = (np.linalg.norm(apply(poses[n] - poses[k], self.points_mm), axis=1).mean() for k in chosen)
             if all(gap > _SEARCH_RADIUS * self.size_mm for gap in gaps):
-                chosen.append(poses[n])
+                chosen.append(int(n))
         return chosen

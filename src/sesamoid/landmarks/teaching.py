@@ -10,7 +10,7 @@ import numpy as np
 from sesamoid.atlas.scan import Scan
 from sesamoid.compute import Progress, each
 from sesamoid.forest import Tree
-from sesamoid.geometry import FloatArray, IntArray, Points
+from sesamoid.geometry import BoolArray, FloatArray, Grid, IntArray, Points
 from sesamoid.geometry.rotations import rotation
 from sesamoid.landmarks.canvas import CONTEXT_LAYERS, Canvas
 from sesamoid.landmarks.detector import MODES, Detector, Voter
@@ -24,6 +24,9 @@ _TRIES = 30
 _WARP = 0.1  # each probe strays by this share of its length, as it would in another person
 _GAIN, _NOISE = 0.22, 0.1  # by which a view's features vary: in the logarithm of their scale, and each by itself
 _CUT_SHARE = 0.25  # of views lose what lies beyond a random plane, as at the end of a field of view
+_LEAST_WRONG_RADIANS = 0.9  # a pose so far out is past mending, and should get no votes
+_PADDING_PLANES, _PADDING_GAP = 4, (0.2, 1.5)  # and how far beyond the anatomy they lie, as shares of its size
+_PADDING_DEPTH = 0.1  # padding may be darker than a scan's air, by up to this share of its brightness
 _LEAF_PRIOR = 2.0  # background samples added to each leaf, so that small ones are not sure
 
 
@@ -40,9 +43,11 @@ class Recipe:
     samples: int
     depth: int
     trees: int
+    samples_a_scan: int = 0  # further ones
+    misleading: float = 0.0  # share of the views under a wrong turn; and, apart from that, of a padded scan
 
 
-COARSE = Recipe(1 / 12, 0.6, 0.45, 0.5, 0.17, 0.12, 40_000, 16, 16)
+COARSE = Recipe(1 / 12, 0.6, 0.45, 0.65, 0.17, 0.15, 50_000, 20, 16, samples_a_scan=3500, misleading=0.4)
 FINE = Recipe(1 / 28, 0.38, 0.25, 0.05, 0.1, 0.06, 60_000, 20, 16)
 INVARIANT = Recipe(1 / 20, 0.0, 0.12, 0.5, 0.0, 0.0, 60_000, 20, 16)
 
@@ -67,13 +72,33 @@ def _probes(recipe: Recipe, size_mm: float, channels: int) -> tuple[IntArray, Po
     return kinds * channels + rng.integers(channels, size=_PROBES), offsets
 
 
+def _padded(lesson: Lesson, spacing_mm: float, size_mm: float, rng: np.random.Generator) -> Scan:
+    """Return the scan, coarsened, with zeros beyond a few planes round the anatomy, as reslicing leaves it."""
+    scan, normals = lesson.scan.coarsened(spacing_mm), rotation(rng.normal(0, 3, (_PADDING_PLANES, 3)))[:, 0].T
+    ends_mm = (lesson.points_mm @ normals).max(axis=0) + size_mm * rng.uniform(*_PADDING_GAP, _PADDING_PLANES)
+    kept = (scan.grid.points_mm() @ normals < ends_mm).all(axis=-1)
+    return Scan((scan.volume + np.float32(rng.uniform(0, _PADDING_DEPTH))) * kept, scan.grid)
+
+
+def _wrong_turn(grid: Grid, rng: np.random.Generator) -> FloatArray:
+    """Return a large turn about one of a scan's axes: mostly within its slices, as scans are mostly turned."""
+    axis = rng.choice(3, p=[0.7, 0.15, 0.15])
+    angle = rng.uniform(_LEAST_WRONG_RADIANS, 2 * np.pi - _LEAST_WRONG_RADIANS)
+    return rotation(angle * grid.affine[:3, axis] / grid.spacing_mm[axis])
+
+
 def _view(
     detector: Detector, recipe: Recipe, size_mm: float, lesson: Lesson, canvas: Canvas, rng: np.random.Generator
-) -> tuple[FloatArray, IntArray, Points]:
-    """Return some voxels' features under a slightly wrong pose, the nearest landmark to each and the way to it."""
+) -> tuple[FloatArray, IntArray, Points, BoolArray]:
+    """Return some voxels' features under a disturbed pose, each one's nearest landmark, the way to it, and if it votes.
+
+    A search meets many more wrong turns than right ones, so under some views no voxel should vote.
+    """
     count, grid = recipe.samples // _VIEWS, canvas.grid
     stretch = np.exp(rng.normal(0, recipe.log_scale) + rng.normal(0, recipe.log_scale / 2, 3))
     turn = lesson.turn @ rotation(rng.normal(0, recipe.turn_radians, 3)) * stretch
+    wrong = rng.random() < recipe.misleading
+    turn = _wrong_turn(grid, rng) @ turn if wrong else turn
     near = grid.to_index(rng.choice(lesson.points_mm, count) + rng.normal(0, 0.6 * recipe.radius * size_mm, (count, 3)))
     anywhere = rng.random((count, 3)) * grid.shape - 0.5
     outside = ((near < -0.5) | (near >= np.array(grid.shape) - 0.5)).any(axis=1)
@@ -91,10 +116,11 @@ def _view(
             features, points = (features * (depth[:, None] + probes @ normal < 0))[depth < 0], points[depth < 0]
     gaps = lesson.points_mm - points[:, None]
     nearest = np.einsum("nlx,nlx->nl", gaps, gaps).argmin(axis=1)
-    return features, nearest, (lesson.points_mm[nearest] - points) @ np.linalg.inv(turn).T
+    ways = (lesson.points_mm[nearest] - points) @ np.linalg.inv(turn).T
+    return features, nearest, ways, (np.linalg.norm(ways, axis=1) < recipe.radius * size_mm) & (not wrong)
 
 
-def _voter(tree: Tree, leaves: IntArray, nearest: IntArray, ways: Points, close: FloatArray, blur_mm: float) -> Voter:
+def _voter(tree: Tree, leaves: IntArray, nearest: IntArray, ways: Points, close: BoolArray, blur_mm: float) -> Voter:
     """Return the tree with each leaf's histogram of landmarks (Wang et al. 2010, eq. 3) cut to its highest bins."""
     nodes, count = len(tree.feature), int(nearest.max()) + 1
     bins = leaves.astype(np.int64) * count + nearest
@@ -118,15 +144,22 @@ def teach(
     """Return a detector of the landmarks that lie at `atlas_points_mm` in the atlas."""
     spacing_mm = max(recipe.spacing * size_mm, float(np.median([each.scan.grid.spacing_mm.min() for each in lessons])))
     detector = Detector(spacing_mm, *_probes(recipe, size_mm, len(lessons[0].scan.volume)), ())
-    canvases = each(lambda lesson: detector.canvas(lesson.scan), lessons)
     places = atlas_points_mm - atlas_points_mm.mean(axis=0)
+
+    def painted(n: int) -> tuple[Canvas, Canvas]:
+        plain, rng = detector.canvas(lessons[n].scan), np.random.default_rng(n)
+        return plain, detector.canvas(_padded(lessons[n], spacing_mm, size_mm, rng)) if recipe.misleading else plain
+
+    canvases = each(painted, range(len(lessons)))
 
     def grow(seed: int) -> Voter:
         rng = np.random.default_rng(seed)
         seen = rng.permutation([n for n, lesson in enumerate(lessons) if lesson.fold != seed % FOLDS])
-        views = [_view(detector, recipe, size_mm, lessons[n], canvases[n], rng) for n in np.resize(seen, _VIEWS)]
-        features, nearest, ways = (np.concatenate(part) for part in zip(*views, strict=True))
-        close = (np.linalg.norm(ways, axis=1) < recipe.radius * size_mm).astype(float)
+        views = [
+            _view(detector, recipe, size_mm, lessons[n], canvases[n][rng.random() < recipe.misleading], rng)
+            for n in np.resize(seen, _VIEWS)
+        ]
+        features, nearest, ways, close = (np.concatenate(part) for part in zip(*views, strict=True))
         targets = np.c_[np.full(len(ways), 0.7 * size_mm), places[nearest] - ways, 2 * ways] * close[:, None] / size_mm
         tree = Tree.grow(np.asfortranarray(features), targets, tries=_TRIES, depth=recipe.depth, seed=seed)
         width = features.shape[1]

@@ -20,6 +20,7 @@ from sesamoid.landmarks.teaching import COARSE, FINE, FOLDS, INVARIANT, Lesson, 
 
 _SAME_TURN_RADIANS = 0.3
 _LEAST_SAMPLES = 0.05  # of a recipe's, however low the effort
+_MOST_SCANS = 20  # more add no samples, only variety
 _LEAST_SUBJECTS_FOR_FOLDS = 3
 
 
@@ -72,7 +73,8 @@ def train_locator(
     lessons = [Lesson(*parts) for parts in zip(scans, shapes, turns, folds_of(population), strict=True)]
 
     def taught(recipe: Recipe) -> Detector:
-        samples = int(recipe.samples * np.clip(2 * effort, _LEAST_SAMPLES, 1))
+        usual = recipe.samples + recipe.samples_a_scan * min(originals, _MOST_SCANS)
+        samples = int(usual * np.clip(2 * effort, _LEAST_SAMPLES, 1))
         return teach(lessons, points, size_mm, replace(recipe, samples=samples), progress)
 
     coarse, fine = (None, taught(INVARIANT)) if invariant else (taught(COARSE), taught(FINE))
