@@ -49,7 +49,11 @@ def test_a_masked_or_noisy_background_is_no_padding(kind):
         "blank": np.zeros(GRID.shape),
         "one slice": np.abs(points[..., 2] - 1) < 1,
     }[kind]
-    assert FieldOfView.of(Image(data.astype(np.float32), GRID)).padding is None
+    assert FieldOfView.of(Image(data * ramp(points), GRID)).padding is None
+
+
+def test_a_drawn_cube_is_no_field_of_view():
+    assert FieldOfView.of(Image(np.pad(np.ones((30, 24, 10)), [(10, 10), (10, 10), (5, 5)]), GRID)).padding is None
 
 
 def test_labels_are_cut_by_padding_and_by_the_grid():

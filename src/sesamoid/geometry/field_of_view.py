@@ -92,8 +92,12 @@ class FieldOfView:
     def of(cls, image: Image) -> FieldOfView:
         arrangement = Arrangement.of(image.grid)
         whole = cls(arrangement, (slice(None),) * 3, np.zeros((0, 4)), None)
-        blank = _blank(arrangement.view(image.channels))
-        if blank is None or not len(sides := _sides(points := _outermost(~blank), blank.shape)):
+        blank = _blank(volume := arrangement.view(image.channels))
+        if blank is None:
+            return whole
+        points = _outermost(~blank)
+        drawn = not np.ptp(volume[:, *points.astype(int).T], axis=1).any()  # a test object of one value is no scan
+        if drawn or not len(sides := _sides(points, blank.shape)):
             return whole
         j, k = np.arange(blank.shape[1])[:, None], np.arange(blank.shape[2])
         for i, plane in enumerate(blank):  # air may be blank too

@@ -6,7 +6,7 @@ from sesamoid.compute import kernel
 from sesamoid.network.layout import Array
 from sesamoid.network.tile import LANES, ROWS, tile
 
-_RATE, _PLAIN_RATE, _DECAY = 0.02, 0.005, 0.02
+_RATE, _PLAIN_RATE, _DECAY = 0.02, 0.005, 0.06
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # five rounds of it bring every singular value near 1
 
