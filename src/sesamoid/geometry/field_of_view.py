@@ -17,6 +17,7 @@ _LEAST_SHARE = 0.01  # of a scan: less padding does no harm
 _SIDES, _FLAT_VOXELS = 6, 1.0  # a field of view is a box, whose sides are flat but for their voxels' steps
 _FLAT_SHARE = 0.9  # of the border. A masked background leaves a rounded one, and is part of what a model learns
 _CHIPS_SHARE = 0.02  # of the border: what blank air chips off the edges
+_CHORDS, _BENT_VOXELS, _BENT_SHARE = 12, 2, 0.6  # of chords across a border, only those over its edges bend
 _ROUNDS = 3  # of stepping back behind each side in turn, which near a corner may cross another
 
 
@@ -30,17 +31,25 @@ def _blank(volume: FloatArray) -> BoolArray | None:
     return blank if _LEAST_SHARE < np.count_nonzero(blank) / blank.size < 1 else None
 
 
-def _outermost(shown: BoolArray) -> Points:
-    """Return the voxels that may be corners of the convex hull: the ends of rows, where they bulge."""
-    found, some = [], shown.any(axis=2)
-    for sign in (1, -1):
-        depth = np.where(some, shown[..., ::sign].argmax(axis=2), np.inf)
-        beside = np.pad(depth, 1, constant_values=np.inf)
-        i, j = np.nonzero(
-            np.minimum(beside[2:, 1:-1] + beside[:-2, 1:-1], beside[1:-1, 2:] + beside[1:-1, :-2]) > 2 * depth
-        )
-        found.append(np.c_[i, j, depth[i, j] if sign > 0 else shown.shape[2] - 1 - depth[i, j]])
-    return np.concatenate(found)
+def _depths(blank: BoolArray) -> FloatArray:
+    """Return (end, i, j) how many blank voxels each row begins and ends with; infinity if it has no others."""
+    return np.where(blank.all(axis=2), np.inf, [blank.argmin(axis=2), blank[..., ::-1].argmin(axis=2)])
+
+
+def _rounded(depths: FloatArray) -> bool:
+    """Return whether the border is plainly curved. That spares a masked scan its hull, and the import for it."""
+    step = depths.shape[2] // _CHORDS + 1
+    runs = np.stack([np.roll(depths, shift, axis=2)[..., step:-step] for shift in (-step, 0, step)])
+    before, at, after = runs[:, ((runs > 0) & (runs < np.inf)).all(axis=0)]
+    return bool(np.count_nonzero(np.abs(before + after - 2 * at) > _BENT_VOXELS) > _BENT_SHARE * len(at))
+
+
+def _outermost(depths: FloatArray, length: int) -> Points:
+    """Return the voxels that may be corners of the convex hull: the ends of rows of that `length`, where they bulge."""
+    beside = np.pad(depths, [(0, 0), (1, 1), (1, 1)], constant_values=np.inf)
+    sums = np.minimum(beside[:, 2:, 1:-1] + beside[:, :-2, 1:-1], beside[:, 1:-1, 2:] + beside[:, 1:-1, :-2])
+    end, i, j = np.nonzero(sums > 2 * depths)
+    return np.column_stack([i, j, np.abs(end * (length - 1) - depths[end, i, j])])
 
 
 def _sides(points: Points, shape: tuple[int, ...]) -> FloatArray:
@@ -93,9 +102,9 @@ class FieldOfView:
         arrangement = Arrangement.of(image.grid)
         whole = cls(arrangement, (slice(None),) * 3, np.zeros((0, 4)), None)
         blank = _blank(volume := arrangement.view(image.channels))
-        if blank is None:
+        if blank is None or _rounded(depths := _depths(blank)):
             return whole
-        points = _outermost(~blank)
+        points = _outermost(depths, blank.shape[2])
         drawn = not np.ptp(volume[:, *points.astype(int).T], axis=1).any()  # a test object of one value is no scan
         if drawn or not len(sides := _sides(points, blank.shape)):
             return whole
