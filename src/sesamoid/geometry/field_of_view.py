@@ -113,10 +113,10 @@ class FieldOfView:
             plane &= np.any([a * i + b * j + c * k + d > -_FLAT_VOXELS for a, b, c, d in sides], axis=0)
         if np.count_nonzero(blank) < _LEAST_SHARE * blank.size:
             return whole
-        low, high = points.min(axis=0).astype(int), points.max(axis=0).astype(int) + 1
-        box = tuple(map(slice, low.tolist(), high.tolist()))
+        grid = arrangement.grid
+        box = grid.box_around(grid.to_world(points))
         slanted = sides[np.abs(sides[:, :3]).max(axis=1) < 1 - 1e-9]
-        return cls(arrangement, box, np.c_[slanted[:, :3], slanted[:, 3] + slanted[:, :3] @ low], blank)
+        return cls(arrangement, box, np.c_[slanted[:, :3], slanted[:, 3] + slanted[:, :3] @ points.min(axis=0)], blank)
 
     @property
     def grid(self) -> Grid:
