@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from sesamoid import phantoms
 from sesamoid.atlas.build import gather, warp_to_labelled
@@ -29,6 +32,18 @@ def calves():
 def population(calves):
     sided = arrange_sides([example(calf, n) for n, calf in enumerate(calves)], 7)
     return gather(sided.examples, sided.poses, 7)
+
+
+@pytest.mark.parametrize("label", [1, 2])
+def test_a_label_whose_surroundings_are_wiped_is_the_faint_one(population, label):
+    atlas, one, warp = population.atlas([0]), population.examples[0], population.warps[0]
+    wiped = ndimage.binary_dilation(one.labels == label, np.ones((1, 5, 5)))
+    volume = np.where(wiped, one.scan.volume[:, wiped].mean(axis=1)[:, None, None, None], one.scan.volume)
+    clean, spoiled = (
+        atlas.faintness(atlas.standardise(scan, warp), warp, 7) for scan in (one.scan, replace(one.scan, volume=volume))
+    )
+    assert spoiled.argmax() == label
+    assert spoiled[label] > 0.1 > 2 * clean[1:].max()
 
 
 def test_poses_and_sides_are_found_from_the_masks(calves):

@@ -13,17 +13,23 @@ USUAL = Usual(
 
 
 def trial(rng, weights, spoiled):
-    values = rng.random((3, len(SIGNS))) * (rng.random(len(SIGNS)) < 0.4) * (0.6 if spoiled else 0.05)
+    values = rng.random((3, len(SIGNS))) * (rng.random(len(SIGNS)) < 0.4) * (0.3 if spoiled else 0.05)
     return Trial(Signs(values, LABELS, ~LABELS, 1.0), 1 - np.array([0, 0.03, 0.15]) - values @ weights, spoiled)
 
 
 def test_fitting_recovers_a_known_rule_and_each_labels_own_baseline():
     rng = np.random.default_rng(0)
-    weights = rng.random(len(SIGNS)) * 0.3
+    weights = Estimator.untried(USUAL).weights * rng.uniform(0.7, 1.5, len(SIGNS))
     fitted = Estimator.untried(USUAL).fitted([trial(rng, weights, n % 2) for n in range(600)], subjects=100)
     new = [trial(rng, weights, n % 2) for n in range(50)]
     assert np.mean([np.abs(fitted.assess(one.signs).dice - one.dice)[1:] for one in new]) < 0.02
     assert fitted.error < 0.02
+
+
+def test_trials_in_which_a_sign_was_harmless_do_not_silence_it():
+    rng, untried = np.random.default_rng(0), Estimator.untried(USUAL)
+    fitted = untried.fitted([trial(rng, np.zeros(len(SIGNS)), n % 2) for n in range(200)], subjects=6)
+    assert (fitted.weights > untried.weights / 2).all()
 
 
 def test_one_subject_moves_the_estimator_little_and_leaves_it_unsure():

@@ -155,3 +155,20 @@ def test_altering_a_tissue_leaves_the_rest_alone():
     assert changes[..., 10, 10].min() < -0.25 < 0.25 < changes[..., 10, 10].max()
     where[:, 8:] = False
     assert augment.altered_tissue(image, where, rng) is image  # a sheet that changed so would be a hole
+
+
+def test_an_erased_structure_keeps_none_of_its_own_looks_and_the_rest_stays():
+    rng, where = np.random.default_rng(0), np.zeros((1, 20, 20), bool)
+    where[:, 5:15, 5:15] = True
+    image = rng.random((2, 1, 20, 20), np.float32)
+    for seed in range(10):
+        one, other = (augment.erased(given, where, np.random.default_rng(seed)) for given in (image, image + where))
+        assert np.array_equal(one, other)
+        assert np.array_equal(one[:, ~where], image[:, ~where])
+
+
+def test_a_swelling_stays_in_plane_and_never_folds():
+    fields = [augment.swelling((1, 48, 48), np.random.default_rng(seed)) for seed in range(30)]
+    stretches = np.array([1 + np.diff(field[1, 0], axis=0) for field in fields])
+    assert not np.any([field[0] for field in fields])
+    assert 0.45 < stretches.min() < 0.7 < 1.3 < stretches.max() < 1.55

@@ -20,6 +20,7 @@ _OUTSIDE_WEIGHT = 0.15  # beyond its field of view a scan repeats its edge, and 
 _SURVEY_VOXELS = 12_000  # a level this fine shows tissues' intensities, and whether a pose is right
 _CROP_MARGIN = 0.03  # of the atlas's width
 _OUTLINE_POINTS = 7
+_POOLED_VOXELS = 100
 # Past so many voxels, and so many times the atlas's own, a scan's detail would only cost memory.
 _LARGE_VOXELS, _FAR_FINER = 8_000_000, 3
 
@@ -115,6 +116,14 @@ class Atlas:
     def _cores(self) -> IntArray:
         return cores(self.votes, self.grid, self.survey.grid)
 
+    @cached_property
+    def _surroundings(self) -> IntArray:
+        """The label in or beside each voxel of the survey level."""
+        from scipy import ndimage
+
+        labels = Transform.affine(self.survey.grid, np.eye(4)).onto(self.grid).labels(self.votes.winners)
+        return np.where(labels > 0, labels, ndimage.grey_dilation(labels, 3))
+
     @property
     def outline_mm(self) -> Points:
         """Points (n, 3) through the atlas's box, out to its faces."""
@@ -169,6 +178,21 @@ class Atlas:
         """Return how much brighter, in each channel, the scan shows those labels that it shows unusually."""
         features, covered = standardised.seen(self.survey.grid, atlas_to_scan)
         return unusual_shifts((features - self.survey.mean)[: self.channels], self._cores * covered)
+
+    def faintness(self, standardised: WorkingImage, atlas_to_scan: Transform, count: int) -> FloatArray:
+        """Return how much less of the atlas's detail a scan shows in and round each of `count` labels than as a whole.
+
+        Detail is measured as the slope of the scan's local contrast on the atlas's, which is 1 where all is there.
+        """
+        features, covered = self.moving(standardised).seen(self.survey.grid, atlas_to_scan)
+        usual, found = (values[self.channels :] * covered for values in (self.survey.mean, features))
+        shown, detail = (
+            np.bincount(self._surroundings.ravel(), (usual * other).sum(axis=0).ravel(), count)
+            for other in (found, usual)
+        )
+        overall = shown.sum() / max(detail.sum(), 1e-9)
+        # A small label tells little, so it is pooled with some average voxels.
+        return np.asarray((overall * detail - shown) / (detail + _POOLED_VOXELS * detail.sum() / covered.size + 1e-9))
 
     def rotated(self, scan: WorkingImage, pose: Matrix) -> Matrix:
         """Return an affine pose, rotated a little to where the scan is likelier."""

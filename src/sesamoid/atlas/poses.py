@@ -1,6 +1,8 @@
 """First poses for training scans, from their masks or the user's landmarks. They need share no position or rotation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -59,23 +61,25 @@ def _similarity(reference: Sketch, other: Sketch, poses: FloatArray) -> FloatArr
     return np.asarray((masks + _IMAGE_WEIGHT * ab[-1] / np.sqrt(aa[-1] * bb[-1] + 1e-9)) * covered)
 
 
-def _about(linears: FloatArray, source: Points, targets: Points) -> FloatArray:
+def about(linears: FloatArray, source: Points, targets: Points) -> FloatArray:
     """Return the affine maps with the given linear parts that take `source` to `targets`."""
     poses = np.tile(np.eye(4), (len(linears), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = linears, targets - linears @ source
     return poses
 
 
-def _climb(reference: Sketch, other: Sketch, pose: Matrix) -> tuple[float, Matrix]:
-    """Return the best similarity and pose that ever smaller random changes reach."""
+def climb(
+    scored: Callable[[FloatArray], FloatArray], pose: Matrix, centre_mm: Points, size_mm: float
+) -> tuple[float, Matrix]:
+    """Return the best score and pose that ever smaller random changes about an anatomy's centre reach."""
     rng, score = np.random.default_rng(0), 0.0
     for spread in _CLIMB_SPREADS:
         rotation, grow, shift = np.split(
             rng.normal(0, spread, (_CLIMB_TRIES, 7)) * (np.arange(_CLIMB_TRIES) > 0)[:, None], [3, 4], 1
         )
         linears = pose[:3, :3] @ from_rotvec(0.15 * rotation) * np.exp(0.04 * grow)[..., None]
-        poses = _about(linears, reference.centre_mm, apply(pose, reference.centre_mm) + 0.02 * other.size_mm * shift)
-        scores = _similarity(reference, other, poses)
+        poses = about(linears, centre_mm, apply(pose, centre_mm) + 0.02 * size_mm * shift)
+        scores = scored(poses)
         score, pose = float(scores.max()), poses[scores.argmax()]
     return score, pose
 
@@ -90,12 +94,14 @@ def best_pose(
     hand = MIRROR if mirror else np.eye(3)
     others = all_rotations(_ROTATIONS) @ hand if among is None else among[(np.linalg.det(among) < 0) == mirror]
     rotations = np.concatenate([hand[None], others])
-    poses = _about(rotations * other.size_mm / reference.size_mm, reference.centre_mm, other.centre_mm)
-    finalists = 1 + np.argsort(-_similarity(reference, other, poses[1:]))[:_FINALISTS]
-    rotated, rotated_pose = max((_climb(reference, other, poses[n]) for n in finalists), key=lambda found: found[0])
-    return max(
-        _climb(reference, other, poses[0]), (rotated - _ROTATION_PENALTY, rotated_pose), key=lambda found: found[0]
+    poses = about(rotations * other.size_mm / reference.size_mm, reference.centre_mm, other.centre_mm)
+    similarity = partial(_similarity, reference, other)
+    finalists = 1 + np.argsort(-similarity(poses[1:]))[:_FINALISTS]
+    upright, *others_climbed = (
+        climb(similarity, poses[n], reference.centre_mm, other.size_mm) for n in (0, *finalists)
     )
+    rotated, rotated_pose = max(others_climbed, key=lambda found: found[0])
+    return max(upright, (rotated - _ROTATION_PENALTY, rotated_pose), key=lambda found: found[0])
 
 
 def first_pose(reference: Example, sketch: Sketch, example: Example, codes: FloatArray) -> Matrix:

@@ -67,7 +67,10 @@ def _trial(pipeline: Pipeline, example: Example, scan: WorkingImage, spoil: str,
     instance = pipeline.finish(scan, located)
     assert instance.refined is not None
     found = on_grid_of(example, instance.refined.votes.winners, instance.refined.region.scan.grid)
-    return Trial(instance.assessment.signs, true_dice(example, found, len(instance.assessment.dice)), spoil != "none")
+    dice = true_dice(example, found, len(instance.assessment.dice))
+    if spoil == "erased":  # a label that is drawn where none is left is wrong
+        dice[np.setdiff1d(found[example.known], [0, *np.flatnonzero(example.volumes)])] = 0
+    return Trial(instance.assessment.signs, dice, spoil != "none")
 
 
 def calibrate(

@@ -18,6 +18,7 @@ from sesamoid.geometry.votes import Votes, average
 from sesamoid.landmarks.locator import Locator, Placement
 from sesamoid.measure.overlap import label_dice
 from sesamoid.model.assess import Assessment, Estimator, signs_of, sureness
+from sesamoid.model.assess.signs import misfit
 from sesamoid.model.plan import Plan
 from sesamoid.model.proposals import Guide, Proposal
 from sesamoid.model.stages import Instance, Located, Match, Method, Refined
@@ -31,8 +32,9 @@ _CONVINCING = 0.5  # with this overlap the anatomy is found, and no further rota
 _SAME_PLACE = 0.7  # with this overlap the network would only place the atlas where the landmarks have
 _CLEARLY_BETTER = 0.1  # in overlap: by so much a second proposal must beat the first
 _AGREED = 0.88  # with this overlap a second match would gain nothing
-_CLOSE_MERIT = 0.08  # a rival this close is refined too
-_DISTINCT = 0.28  # of the anatomy's size: rivals whose landmarks lie nearer than this are one placement
+_CLOSE_MERIT = 0.12  # a rival this close is refined too
+_CLEAR_LEAD = 0.25  # in merit and predicted Dice together: a rival so far behind casts no doubt
+_DISTINCT = 0.2  # of the anatomy's size: rivals whose landmarks lie nearer than this are one placement
 _SAME_ROTATION = 0.25  # radians: the network would give the same answer in frames so alike
 _WITNESSES = 2  # classes that the network must find where the atlas has them, for the atlas to be trusted on the rest
 _MOST_INSTANCES = 4
@@ -93,10 +95,11 @@ class Pipeline:
             matched = self.match(scan, rival, deformable=same_contrast)
             refined = self.refine(matched, located.proposal)
             finished.append(Instance(matched, refined, self.assess(matched, refined)))
-        winner, *losers = sorted(finished, key=lambda instance: -instance.assessment.mean)
+        winner, *losers = sorted(finished, key=lambda instance: -instance.standing)
         assert winner.refined is not None
         if losers:
-            winner = replace(winner, assessment=self.assess(winner.match, winner.refined, losers[0]))
+            closeness = max(1 - (winner.standing - losers[0].standing) / _CLEAR_LEAD, 0)
+            winner = replace(winner, assessment=self.assess(winner.match, winner.refined, losers[0], closeness))
         return winner if last == "full" else replace(winner, assessment=self._assess_earlier(winner, last))
 
     def locate(self, scan: WorkingImage, *, widen: bool = True) -> list[Located]:
@@ -117,14 +120,15 @@ class Pipeline:
         usual = None if unposed else Transform.affine(self.atlas.grid, affine_of(usual_rotation))
         rotated = frame and angle_between(nearest_rotation(frame.linear[:3, :3]), usual_rotation) > _SAME_ROTATION
 
-        def better(search: Search, *, other_contrast: bool) -> Search:
+        def better(search: Search, *, other_contrast: bool, by: float) -> Search:
             other = self._with_network(rivals, self.propose(scan, usual, other_contrast=other_contrast))
-            return other if other.agreement > search.agreement + _CLEARLY_BETTER else search
+            return other if other.agreement > search.agreement + by else search
 
         if rotated and search.agreement < _SAME_PLACE:
-            search = better(search, other_contrast=False)
-        if search.agreement < _CONVINCING and self.estimator.misfits(search.rivals[0].fit):
-            search = better(search, other_contrast=True)
+            search = better(search, other_contrast=False, by=_CLEARLY_BETTER)
+        unlike = misfit(search.rivals[0].fit, self.estimator.usual)
+        if search.agreement < _CONVINCING and unlike:  # the worse the atlas fits, the less more evidence is needed
+            search = better(search, other_contrast=True, by=_CLEARLY_BETTER - unlike)
         if unposed and good_fit and search.agreement < _CONVINCING and search.rivals[0].fit < good_fit:
             search = self._with_network(self.locate_by_landmarks(scan, good_fit), search.whole)
         return self._by_instance(search)
@@ -137,7 +141,8 @@ class Pipeline:
         """Return what the network finds in the whole scan by itself, looking along the atlas's axes or the scan's."""
         smooth = self.refiner.smoothed(scan)
         region = replace(Region.whole(self.atlas, smooth, atlas_to_scan), other_contrast=other_contrast)
-        return Proposal(smooth, self.refiner.classify(region, None), other_contrast)
+        rotation = nearest_rotation(atlas_to_scan.linear[:3, :3]) if atlas_to_scan else None
+        return Proposal(smooth, self.refiner.classify(region, None), other_contrast, rotation)
 
     def match(self, scan: WorkingImage, placement: Placement, *, deformable: bool = True) -> Match:
         """Return the atlas's match to a scan, from a placement on."""
@@ -148,7 +153,9 @@ class Pipeline:
 
     def rematch(self, match: Match, proposal: Proposal) -> Match:
         """Return the match, taken further towards the network's proposal if they disagree."""
-        if not proposal.volume_mm3 or self.guide.agreement(proposal, match.transform) >= _AGREED:
+        agreement = self.guide.agreement(proposal, match.transform)
+        guessed = proposal.other_contrast and agreement < _CONVINCING  # and no image would hold the atlas back
+        if not proposal.volume_mm3 or agreement >= _AGREED or guessed:
             return match
         return replace(match, transform=self.guide.match(proposal, match.transform))
 
@@ -188,13 +195,28 @@ class Pipeline:
             votes = without_islands(votes, usual.pieces, prior.winners)
         return Refined(region, match.transform, prior, alone, votes, diseased)
 
-    def assess(self, match: Match, refined: Refined, rival: Instance | None = None) -> Assessment:
-        """Return each label's predicted Dice, with the evidence for it. A `rival` is the best of the other results."""
-        other = None
+    def assess(
+        self, match: Match, refined: Refined, rival: Instance | None = None, closeness: float = 1.0
+    ) -> Assessment:
+        """Return each label's predicted Dice, with the evidence for it.
+
+        A `rival` is the best of the other results, and its `closeness` is 1 if it is as good.
+        """
+        region, other = refined.region, None
         if rival is not None and rival.refined is not None:
-            other = _on(refined.region.scan.grid, rival.refined.votes, rival.refined.region.scan.grid).winners
+            other = _on(region.scan.grid, rival.refined.votes, rival.refined.region.scan.grid).winners
         class_of, usual = self.refiner.encoding.class_of, self.estimator.usual
-        return self.estimator.assess(signs_of(refined, match.placement.fit, usual, class_of, other))
+        faintness = self.atlas.faintness(region.scan, refined.transform, len(class_of)) * (not region.other_contrast)
+        signs = signs_of(
+            refined,
+            usual,
+            fit=match.placement.fit,
+            faintness=faintness,
+            class_of=class_of,
+            rival=other,
+            closeness=closeness,
+        )
+        return self.estimator.assess(signs)
 
     @cached_property
     def guide(self) -> Guide:
@@ -223,8 +245,7 @@ class Pipeline:
         overlap = label_dice(carried.winners, refined.votes.winners, len(final.dice))
         return replace(final, dice=np.minimum(final.dice, overlap))
 
-    def _placed_on(self, proposal: Proposal) -> Placement:
-        transform = self.guide.pose(proposal, may_mirror=self.locator.may_mirror)
+    def _placed(self, proposal: Proposal, transform: Transform) -> Placement:
         points, fit = transform(self.locator.points_mm), self.atlas.fit(self.locator.overview(proposal.scan), transform)
         return Placement(points, ~proposal.scan.grid.contains(points), transform, fit, merit=fit)
 
@@ -233,9 +254,15 @@ class Pipeline:
         parts = whole.instances(self.locator.size_mm, float(self.estimator.usual.volumes_mm3.sum()))[:_MOST_INSTANCES]
         parts = [part for part in parts if part.volume_mm3 >= _LEAST_INSTANCE * parts[0].volume_mm3]
         unplaced = [part for part in parts if self.guide.agreement(part, by_landmarks[0].transform) < _SAME_PLACE]
-        rivals = [*by_landmarks, *map(self._placed_on, unplaced)]
+        poses = [self.guide.pose(part, may_mirror=self.locator.may_mirror) for part in unplaced]
+        # Where the atlas cannot be laid over the likeliest classes, the network may have guessed at some of them.
+        known = [by_landmarks[0].transform, *poses]
+        sure = any(self.guide.agreement(whole, transform) >= _SAME_PLACE for transform in known)
+        slid = [] if sure else self.guide.slid(whole)
+        rivals = [*by_landmarks, *(self._placed(whole, transform) for transform in (*poses, *slid))]
         overlaps = np.array([self.guide.agreement(whole, rival.transform) for rival in rivals])
-        merits = np.array([rival.merit * (not whole.other_contrast) for rival in rivals]) + _AGREEMENT_WEIGHT * overlaps
+        support = np.array([self.guide.likelihood(whole, rival.transform) for rival in rivals]) if slid else overlaps
+        merits = np.array([rival.merit * (not whole.other_contrast) for rival in rivals]) + _AGREEMENT_WEIGHT * support
         order = np.argsort(-merits, kind="stable").tolist()
         return Search(whole, parts, [replace(rivals[n], merit=merits[n]) for n in order], overlaps[order[0]])
 

@@ -1,6 +1,7 @@
 """What the network finds in a whole scan by itself, and laying the atlas over that."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.build import as_example
 from sesamoid.atlas.example import Example, label_codes
 from sesamoid.atlas.poses import Sketch, best_pose, either_pose
+from sesamoid.atlas.sliding import Stencil
 from sesamoid.atlas.working import WorkingImage
 from sesamoid.geometry import BoolArray, FloatArray, IntArray, Points
 from sesamoid.geometry.arrange import thick_axes
@@ -23,6 +25,7 @@ _GAP = 0.04  # of the anatomy's size: sigma of the blur that joins its structure
 _JOINED = 0.08  # of a voxel's blurred surroundings, labelled
 _LEAST_CLUSTER = 0.1  # of the usual volume
 _SPINS = 24
+_MOST_SLID = 3
 _GUIDED_VOXELS = 150_000  # finer levels would follow the network's every slip
 _CLASS_WEIGHT = 8.0  # beside the image's features, as when the atlas was built
 _WIDER = 0.12  # of the anatomy's size: the network's context round what it proposed
@@ -32,12 +35,14 @@ _WIDER = 0.12  # of the anatomy's size: the network's context round what it prop
 class Proposal:
     """The network's probabilities of the classes, without any prior, on the grid of a coarse `scan`.
 
-    With `other_contrast` the network was told not to trust intensities, and neither may the atlas.
+    With `other_contrast` the network was told not to trust intensities, and neither may the atlas. `rotation` (3, 3)
+    is how the atlas was taken to lie, if the network needed to be told.
     """
 
     scan: WorkingImage
     classes: Votes
     other_contrast: bool
+    rotation: FloatArray | None = None
 
     def within(self, mask: BoolArray) -> Proposal:
         """Return the proposal with background outside a mask."""
@@ -79,6 +84,7 @@ class Guide:
     """The atlas with its classes as further features, to be matched to a proposal as well as to the image."""
 
     atlas: Atlas
+    class_of: IntArray
     codes: FloatArray
     levels: list[Level]
     sketch: Sketch
@@ -94,7 +100,11 @@ class Guide:
             levels.append(Level(level.grid, np.concatenate([level.mean, mean]), np.concatenate([level.weight, weight])))
         example = as_example(atlas).relabelled(class_of)
         survey = Transform.affine(atlas.survey.grid, np.eye(4)).onto(atlas.grid).labels(example.labels)
-        return cls(atlas, codes, levels, Sketch.of(example, codes), survey)
+        return cls(atlas, class_of, codes, levels, Sketch.of(example, codes), survey)
+
+    @cached_property
+    def stencil(self) -> Stencil:
+        return Stencil.of(self.class_of[self.atlas.votes.winners], self.atlas.grid, self.sketch.size_mm)
 
     def pose(self, proposal: Proposal, *, may_mirror: bool) -> Transform:
         """Return the affine map that lays the atlas over a proposal that is not empty."""
@@ -110,6 +120,17 @@ class Guide:
             _, pose = best_pose(self.sketch, sketch, mirror=False, among=among)
         moving = self._moving(proposal, Transform.affine(self.atlas.grid, pose))
         return Transform.affine(self.atlas.grid, align(self._levels(proposal)[0], moving, pose))
+
+    def slid(self, proposal: Proposal) -> list[Transform]:
+        """Return the likeliest places for the atlas at about its own size, as the network took it to lie."""
+        if proposal.rotation is None or not proposal.volume_mm3:
+            return []
+        poses = self.stencil.poses(proposal.classes, proposal.scan.grid, proposal.rotation)
+        return [Transform.affine(self.atlas.grid, pose) for pose in poses[:_MOST_SLID]]
+
+    def likelihood(self, proposal: Proposal, atlas_to_scan: Transform) -> float:
+        """Return how probable the proposal makes the atlas's classes, as a logarithm."""
+        return self.stencil.likelihood(proposal.classes, proposal.scan.grid, atlas_to_scan)
 
     def match(self, proposal: Proposal, start: Transform) -> Transform:
         """Return the transform, from `start` on, that matches the atlas to both the image and a proposal."""

@@ -56,6 +56,11 @@ class Instance:
     refined: Refined | None
     assessment: Assessment
 
+    @property
+    def standing(self) -> float:
+        """What ranks it among its rivals: the evidence for its placement, and that for its result."""
+        return self.match.placement.merit + self.assessment.mean
+
     def transform(self, stage: Method) -> Transform:
         """Return the transform from the atlas after a stage."""
         if stage == "landmarks":

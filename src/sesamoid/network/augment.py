@@ -17,6 +17,8 @@ Augmentation = Callable[[Array, Generator, float], Array]
 _GAMMA, _GAIN, _SHADING, _NOISE = 0.35, 0.25, 0.15, 0.04  # sigmas; all but the last are of logarithms
 _CURVE_KNOTS = 5  # between dark and bright: about as many tissues as a scan tells apart
 _TISSUE_GAIN, _TISSUE_LEVELS = 0.5, (0.0, 1.0)
+_OTHER_TISSUE, _TISSUES_TRIED = 0.5, 6  # so often a structure takes the looks of a tissue near it
+_SWELLING, _SWELLING_REACH = (-0.5, 0.5), (0.1, 0.25)  # from two thirds of the size to twice; as a share of the patch
 _SHEET_VOXELS, _LEAST_CORE = 5, 0.15  # in a sheet, under this share of the voxels lie amid so many of their own
 
 
@@ -33,6 +35,16 @@ def smooth_noise(rng: Generator, channels: int, nodes: int, shape: Sequence[int]
     noise = rng.standard_normal((channels, *counts), np.float32) * np.float32(1.3)
     planes = _ramps(counts[1], shape[1]) @ noise @ _ramps(counts[2], shape[2]).T
     return np.asarray(_ramps(counts[0], shape[0]) @ planes.reshape(channels, counts[0], -1)).reshape(channels, *shape)
+
+
+def swelling(shape: Sequence[int], rng: Generator) -> Array:
+    """Return displacements (3, *shape) within planes that enlarge or shrink one place near a patch's middle."""
+    sizes = np.array(shape[1:])[:, None, None]
+    offsets = np.indices(shape[1:]) - sizes * rng.uniform(0.3, 0.7, sizes.shape)
+    reach = rng.uniform(*_SWELLING_REACH) * sizes.max()
+    field = np.zeros((3, *shape), np.float32)
+    field[1:] = (-rng.uniform(*_SWELLING) * offsets * np.exp(-np.square(offsets / reach).sum(axis=0) / 2))[:, None]
+    return field
 
 
 def gamma(image: Array, rng: Generator, strength: float) -> Array:
@@ -81,10 +93,37 @@ def altered_tissue(image: Array, where: NDArray[np.bool_], rng: Generator) -> Ar
         return image
     usual = image[:, where].mean(axis=1)[:, None, None, None]
     level = rng.uniform(*_TISSUE_LEVELS, usual.shape).astype(np.float32)
+    if rng.random() < _OTHER_TISSUE:  # of some voxels in view, the least like its own
+        others = rng.choice(image.reshape(len(image), -1), _TISSUES_TRIED, axis=1)
+        level = others[:, np.abs(others - usual[:, 0, 0]).sum(axis=0).argmax()].reshape(usual.shape)
     changed = level + (image - usual) * np.float32(np.exp(rng.normal(0, _TISSUE_GAIN)))
     patchy = np.clip(0.8 + 0.3 * smooth_noise(rng, 1, 6, where.shape), 0, 1)
     share = blur(np.where(where, patchy, 0), rng, 1.0)
     return np.asarray(image + share * (changed - image))
+
+
+def erased(image: Array, where: NDArray[np.bool_], rng: Generator) -> Array:
+    """Return the image with no outline or texture left in some voxels, but something of what lies round them."""
+    from scipy import ndimage
+
+    if where.all() or not where.any():
+        return image
+    nearest = ndimage.distance_transform_edt(where, return_distances=False, return_indices=True)
+    round_it = image[:, *(indices[where] for indices in nearest)]
+    level = (
+        round_it.mean(axis=1, keepdims=True) if rng.random() < 0.7 else rng.uniform(*_TISSUE_LEVELS, (len(image), 1))
+    )
+    image, flatness = image.copy(), np.clip(rng.uniform(-1, 2), 0, 1)
+    image[:, where] = (
+        round_it + flatness * (level - round_it) + abs(rng.normal(0, _NOISE)) * rng.normal(size=round_it.shape)
+    )
+    return image
+
+
+def random_side(shape: Sequence[int], free: NDArray[np.bool_], share: float, rng: Generator) -> NDArray[np.bool_]:
+    """Return the voxels before a random plane, that `share` of the way through. Its normal lies in the `free` axes."""
+    depths = np.tensordot(rng.normal(size=3) * free, np.indices(shape), 1)
+    return np.asarray(depths < depths.min() + share * np.ptp(depths))
 
 
 def sometimes(share: float, augmentation: Augmentation) -> Augmentation:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sesamoid.atlas.working import WorkingImage
-from sesamoid.geometry import BoolArray, FloatArray, Grid, Matrix, affine_of
+from sesamoid.geometry import BoolArray, FloatArray, Grid, IntArray, Matrix, affine_of
 from sesamoid.geometry.rotations import from_rotvec
 from sesamoid.geometry.transform import Lookup
 from sesamoid.geometry.votes import Votes
@@ -18,16 +18,18 @@ from sesamoid.refine.inputs import Encoding
 from sesamoid.refine.plan import NetworkPlan
 from sesamoid.refine.samples import Sample
 
-# Sigmas: of a rotation in radians, of the logarithm of scale, and of a bend in voxels. Planes bear more than volumes.
-_ROTATION, _SCALE, _BEND = 0.12, 0.15, 1.2
-_PLANE_ROTATION, _PLANE_SCALE, _PLANE_BEND = 0.25, 0.16, 2.0
+# Sigmas: of the logarithm of scale, and of a bend in voxels. Planes bear more than volumes.
+_SCALE, _BEND = 0.15, 1.2
+_PLANE_SCALE, _PLANE_BEND = 0.16, 2.0
+# A prior tells the pose and which structure is which, so that a patch with one gains nothing from more than these.
+_MOST_ROTATION, _MOST_CONTRAST_SHARE = 0.25, 0.12
 _PRIOR_SPREAD = 0.7  # sigma of the logarithm of how far the prior is moved, about half of fusion's usual error
 _ANYWHERE = 0.15  # share of the patches that are not centred on the anatomy
-# Shares of the patches without a prior that show the other side, and of all that a network which stands alone sees
-# through a random curve. Each is a task of its own to learn, and a volume's network has few steps to spare.
-_MIRRORED, _OTHER_CONTRAST = 0.05, 0.03
-_PLANE_MIRRORED, _PLANE_OTHER_CONTRAST = 0.3, 0.12
-_ALTERED = 0.2  # share of the labelled patches with a prior in which one structure changes its intensity
+# Shares of the patches without a prior that show the other side. A volume's network has few steps to spare for that.
+_MIRRORED, _PLANE_MIRRORED = 0.05, 0.3
+# Shares of the labelled patches in which a structure changes its intensity but stays, and in which it is gone.
+_ALTERED, _ERASED = 0.2, 0.08
+_SWOLLEN = 0.3  # share of the labelled planes in which one place grows or wastes
 _TEACHER_PRIOR = 0.3  # share of the unlabelled patches that the teacher sees with their prior
 _SURE = 0.9  # a pseudo-label counts where the teacher is surer than this
 _PASTED = 0.6  # share of the unlabelled patches that take a box from another
@@ -52,6 +54,10 @@ class Cut(NamedTuple):
 
     def lookup(self, grid: Grid) -> Lookup:
         return Lookup(grid.shape, grid.world_to_index @ self.to_world, self.field.shape[1:], self.field)
+
+
+def _one_label(labels: IntArray, rng: Generator) -> BoolArray:
+    return np.asarray(labels == rng.choice(np.unique(labels[labels > 0])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +93,32 @@ class Patches:
         lookup = cut.lookup(example.scan.grid)
         labels = lookup.labels(example.labels)
         known = covered if example.all_known else covered & (lookup.labels(example.known.view(np.uint8)) > 0)
-        if cut.with_prior and rng.random() < _ALTERED * self.plan.strength and labels.any():
-            chosen = labels == rng.choice(np.unique(labels[labels > 0]))
-            extra = self.encoding.neighbours
-            image = augment.altered_tissue(image, np.pad(chosen, [(extra, extra), (0, 0), (0, 0)], "edge"), rng)
-        return Batch(
-            self._inputs(cut, image, covered, rng), self.encoding.class_of.astype(np.uint8).take(labels), known
-        )
+        change = rng.random() / self.plan.strength
+        if change < _ALTERED and labels.any():
+            image = augment.altered_tissue(image, self._with_neighbours(_one_label(labels, rng)), rng)
+        elif change < _ALTERED + _ERASED * self.plan.stands_alone and labels.any():
+            gone = self._gone(labels, rng)
+            image, labels = augment.erased(image, self._with_neighbours(gone), rng), labels * ~gone
+        classes = self.encoding.class_of.astype(np.uint8).take(labels)
+        return Batch(self._inputs(cut, image, covered, rng), classes, known)
+
+    def _gone(self, labels: IntArray, rng: Generator) -> BoolArray:
+        """Return one label or a part of all, with its outline."""
+        from scipy import ndimage
+
+        if rng.random() < 0.5:
+            gone = _one_label(labels, rng)
+        else:
+            gone = (labels > 0) & augment.random_side(self.plan.patch, self._free, rng.uniform(0.4, 1), rng)
+        return np.asarray(ndimage.binary_dilation(gone, iterations=int(rng.integers(1, 3))))
+
+    def _with_neighbours(self, mask: BoolArray) -> BoolArray:
+        return np.pad(mask, [(self.encoding.neighbours,) * 2, (0, 0), (0, 0)], "edge")
+
+    @property
+    def _free(self) -> BoolArray:
+        """The axes along which a patch may be moved by less than a voxel."""
+        return np.array([not self.plan.planar, True, True])
 
     def _pseudo_labelled(self, count: int, rng: Generator, teacher: Callable[[Array], Array]) -> list[Batch]:
         """Return patches whose truth is what the teacher is sure of in the plain image (FixMatch, Sohn et al. 2020)."""
@@ -122,8 +147,8 @@ class Patches:
             moves = augment.smooth_noise(rng, 3, 4, self.plan.patch) + rng.standard_normal((3, 1, 1, 1), np.float32)
             reach_voxels = self.error_mm / 2 * np.exp(rng.normal(0, _PRIOR_SPREAD)) / np.array(self.plan.spacing_mm)
             prior = self._prior(cut, moves * reach_voxels.astype(np.float32)[:, None, None, None])
-        share = _PLANE_OTHER_CONTRAST if self.plan.planar else _OTHER_CONTRAST
-        other_contrast = self.plan.stands_alone and rng.random() < share * self.plan.strength
+        share = min(self.plan.contrast_share, _MOST_CONTRAST_SHARE) if cut.with_prior else self.plan.contrast_share
+        other_contrast = rng.random() < share * self.plan.strength
         image = augment.contrast(image, rng) if other_contrast else image
         return self.encoding.inputs(_reimaged(image, rng, self.plan.strength), covered, prior, other_contrast)
 
@@ -136,10 +161,9 @@ class Patches:
         with_prior = rng.random() >= plan.alone_share
         scan = sample.region.scan if with_prior or sample.whole is None else sample.whole
         spacing_mm, sizes = np.array(plan.spacing_mm), np.array(scan.grid.shape)
-        thick = plan.planar
-        free = np.array([not thick, True, True])
+        thick, free = plan.planar, self._free
 
-        steps = sample.region.steps(spacing_mm) @ self._distortion(thick, rng)
+        steps = sample.region.steps(spacing_mm) @ self._distortion(with_prior, rng)
         if self.may_mirror and not with_prior and rng.random() < (_PLANE_MIRRORED if thick else _MIRRORED):
             steps[:, np.argmax(np.abs(scan.grid.affine[0, :3] @ steps) / spacing_mm)] *= -1  # from left to right
         extent = np.linalg.norm(steps * shape, axis=1)
@@ -152,23 +176,28 @@ class Patches:
         start = np.clip(centre, half, sizes - half) - 0.5 - steps @ (shape - 1) / 2
         bend = (_PLANE_BEND if thick else _BEND) * plan.strength * free.astype(np.float32)
         field = augment.smooth_noise(rng, 3, 4, plan.patch) * bend[:, None, None, None]
+        if thick and sample.truth is not None and rng.random() < _SWOLLEN * plan.strength:
+            field += augment.swelling(plan.patch, rng)
         to_world = scan.grid.affine @ affine_of(steps, np.where(free, start, np.rint(start)))
-        return Cut(sample, scan, to_world, field, with_prior, self._in_view(free, rng))
+        return Cut(sample, scan, to_world, field, with_prior, self._in_view(rng))
 
-    def _in_view(self, free: BoolArray, rng: Generator) -> BoolArray:
+    def _in_view(self, rng: Generator) -> BoolArray:
         """Return the voxels of a patch that lie before a random plane, or mostly all of them."""
         if rng.random() >= self.plan.cut_share:
             return np.ones(self.plan.patch, bool)
-        depths = np.tensordot(rng.normal(size=3) * free, np.indices(self.plan.patch), 1)
-        return np.asarray(depths < depths.min() + rng.uniform(0.55, 0.9) * np.ptp(depths))
+        return augment.random_side(self.plan.patch, self._free, rng.uniform(0.55, 0.9), rng)
 
-    def _distortion(self, thick: bool, rng: Generator) -> FloatArray:
+    def _distortion(self, with_prior: bool, rng: Generator) -> FloatArray:
         """Return a random rotation and stretch of a patch's axes, which leaves thick slices whole."""
+        thick, rotation = (
+            self.plan.planar,
+            min(self.plan.rotation, _MOST_ROTATION) if with_prior else self.plan.rotation,
+        )
         spread = (_PLANE_SCALE if thick else _SCALE) * self.plan.strength
         stretch = np.exp(rng.normal(0, spread) + rng.normal(0, spread / 3, 3))
         if not thick:
-            return np.asarray(from_rotvec(rng.normal(0, _ROTATION, 3)) * stretch)
-        stretch[0], angle = 1, rng.normal(0, _PLANE_ROTATION)
+            return np.asarray(from_rotvec(rng.normal(0, rotation, 3)) * stretch)
+        stretch[0], angle = 1, rng.normal(0, rotation)
         if self.plan.any_rotation:
             angle, stretch = rng.uniform(0, 2 * np.pi), stretch * rng.choice([-1, 1], 3)
         return np.asarray(from_rotvec([angle, 0, 0]) * stretch)

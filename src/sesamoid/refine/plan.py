@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from sesamoid.atlas.example import Example
 from sesamoid.geometry.arrange import thick_axes
 from sesamoid.network import Architecture
 
-_PLANE_WIDTHS, _PLANE_PATCH, _PLANE_PATCHES = (16, 32, 48, 64, 96), (1, 80, 80), (5, 3)  # in a shard: all, unlabelled
+_PLANE_WIDTHS, _PLANE_SIDE, _PLANE_PATCHES = (16, 32, 48, 64, 96), 80, (5, 3)  # in a shard: all, unlabelled
 _VOLUME_WIDTHS, _VOLUME_PATCH, _VOLUME_PATCHES = (16, 32, 48), (24, 24, 24), (2, 1)
-_LONGEST = 2.2  # a patch of a plane is shaped like an anatomy that it cannot hold, up to this ratio of its sides
+# A patch that cannot hold the anatomy spans at most this share of the field of view, but so many voxels. In a larger
+# one each label has its usual place, and the network learns that place instead of the label's surroundings.
+_SHARE_OF_VIEW, _LEAST_PATCH = 0.4, 48
 _PRIOR_GAIN = 1.5  # log odds that a certain prior starts with
 # Voxels are coarse, so that a patch shows much: but so many span the anatomy, and so many its thinnest label.
 _VOXELS_ACROSS, _VOXELS_THROUGH = 55, 4.5
@@ -25,9 +28,22 @@ _USUAL_VOXELS, _STEPS_BY_SIZE = 3000, 0.17  # a hippocampus, and the power by wh
 _LEAST_STEPS = 80  # with fewer the network spoils what fusion gives it
 _STEPS_TO_STAND_ALONE, _STEPS_FOR_FULL_STRENGTH, _LEAST_STRENGTH = 500, 1500, 0.6
 _STEPS_FOR_ANY_ROTATION = 2500  # it makes the most of few scans, but is slow to learn
-_PLANE_ALONE_SHARE, _VOLUME_ALONE_SHARE = 0.5, 0.3  # a small patch of a volume gains more from its prior
-_VOLUME_CUT_SHARE, _PLANE_CUT_SHARE = 0.1, 0.2
-_PART_CUT_SHARE = 0.4  # a network that sees only part of the anatomy is the more tempted to count from the edge
+
+
+class Variety(NamedTuple):
+    """How patches vary: see `NetworkPlan`."""
+
+    alone_share: float
+    cut_share: float
+    contrast_share: float
+    rotation: float
+
+
+# A small patch of a volume gains most from its prior, and its network has few steps to spare. One that shows a part of
+# the anatomy must tell look-alike structures by the shapes round them, not by their place, tilt or texture.
+_VOLUME = Variety(alone_share=0.3, cut_share=0.1, contrast_share=0.03, rotation=0.12)
+_WHOLE_PLANE = Variety(alone_share=0.5, cut_share=0.2, contrast_share=0.12, rotation=0.25)
+_PART_PLANE = Variety(alone_share=0.75, cut_share=0.3, contrast_share=0.35, rotation=0.35)
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,8 @@ class NetworkPlan:
         strength: Of the augmentations, up to 1.
         alone_share: Of the patches, which have no prior. If above 0, the network learns to stand by itself.
         cut_share: Of the patches, whose field of view ends early, lest its edge tell the network where it is.
+        contrast_share: Of the patches without a prior, which are seen through a random curve.
+        rotation: The sigma, in radians, by which a patch without a prior is rotated.
         any_rotation: Whether slices are shown under every rotation and reflection.
     """
 
@@ -56,6 +74,8 @@ class NetworkPlan:
     strength: float
     alone_share: float
     cut_share: float
+    contrast_share: float
+    rotation: float
     any_rotation: bool
 
     @property
@@ -119,22 +139,25 @@ def plan_network(
     extent = np.ceil(atlas.grid.shape * atlas.grid.spacing_mm / spacing_mm / block).astype(int) * block
     # A patch that shows the whole anatomy can tell how it lies. One that shows a part needs the atlas's frame.
     spans_mm = np.ptp(np.argwhere(atlas.members.labels[0]), axis=0) * atlas.grid.spacing_mm
-    seen_whole = spans_mm[1:].max() < _PLANE_PATCH[1] * step_mm
-    long = 1.0 if seen_whole else np.sqrt(np.clip(spans_mm[1] / max(spans_mm[2], step_mm), 1 / _LONGEST, _LONGEST))
-    plane_patch = np.rint(np.array(_PLANE_PATCH) * [1, long, 1 / long] / block).astype(int) * block
-    plane_cut_share = _PART_CUT_SHARE if stands_alone and not seen_whole else _PLANE_CUT_SHARE
-    patches, unlabelled_patches = _PLANE_PATCHES if thick else _VOLUME_PATCHES
+    seen_whole = spans_mm[1:].max() < _PLANE_SIDE * step_mm
+    view_mm = np.median([min(one.overview.grid.shape[1:] * one.overview.grid.spacing_mm[1:]) for one in examples])
+    side = _PLANE_SIDE if seen_whole else np.clip(_SHARE_OF_VIEW * view_mm / step_mm, _LEAST_PATCH, _PLANE_SIDE)
+    side = round(side / block[1]) * block[1]
+    variety = (_PART_PLANE if stands_alone and not seen_whole else _WHOLE_PLANE) if thick else _VOLUME
+    patches, unlabelled_patches = (round(n * _PLANE_SIDE / side) for n in _PLANE_PATCHES) if thick else _VOLUME_PATCHES
     return NetworkPlan(
         spacing_mm=tuple(spacing_mm.tolist()),
         neighbours=int(thick and slices_mm <= _NEAR_SLICES * step_mm),
-        patch=tuple(np.minimum(plane_patch if thick else _VOLUME_PATCH, extent).tolist()),
+        patch=tuple(np.minimum((1, side, side) if thick else _VOLUME_PATCH, extent).tolist()),
         patches=patches,
         unlabelled_patches=unlabelled_patches,
         steps=max(round(steps), _LEAST_STEPS),
         strength=float(np.clip(steps / _STEPS_FOR_FULL_STRENGTH, _LEAST_STRENGTH, 1))
         if stands_alone and thick
         else _LEAST_STRENGTH,
-        alone_share=(_PLANE_ALONE_SHARE if thick else _VOLUME_ALONE_SHARE) * bool(stands_alone),
-        cut_share=plane_cut_share if thick else _VOLUME_CUT_SHARE,
+        alone_share=variety.alone_share * bool(stands_alone),
+        cut_share=variety.cut_share,
+        contrast_share=variety.contrast_share * bool(stands_alone),
+        rotation=variety.rotation,
         any_rotation=bool(thick and stands_alone and seen_whole and steps >= _STEPS_FOR_ANY_ROTATION),
     )

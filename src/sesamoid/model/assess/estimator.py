@@ -20,10 +20,14 @@ _PRIOR_WEIGHTS = {
     "misfit": 0.6,
     "rival": 0.3,
     "edge": 0.02,
+    "faint": 1.5,
 }
 _PRIOR_BASELINE = 0.02
 """The Dice that each sign costs, and that is lost with none, before any result of this anatomy has been seen."""
+# The trials' network is half trained, and its signs overstate its errors. No sign shows how people differ in drawing.
+_LEAST_BASELINE = 0.02
 _PRIOR_STRENGTH = 0.6  # in results: a weight moves from its prior only where its sign has been large in several
+_LEAST_OF_PRIOR = 0.7  # a few trials can show that a sign costs more than was thought, but not that it is harmless
 _BASELINE_STRENGTH = 2.0  # in unspoiled results
 _MOST_BIAS = 0.1  # a result that is further off than this is a disaster, and says nothing of the usual ones
 _UNTRIED_ERROR = 0.1  # of a prediction that no unseen subject has checked
@@ -79,7 +83,7 @@ class Estimator:
         return cls(usual, weights, np.full(len(usual.volumes_mm3), _PRIOR_BASELINE), _UNTRIED_ERROR, 0)
 
     def fitted(self, trials: Sequence[Trial], subjects: int) -> Estimator:
-        """Return the estimator moved towards some trials, by ridge regression with no weight below zero."""
+        """Return the estimator moved towards some trials, by ridge regression with a floor under each weight."""
         from scipy.optimize import nnls
 
         scored = [trial.signs.expected & ~np.isnan(trial.dice) for trial in trials]
@@ -96,7 +100,8 @@ class Estimator:
         losses = [(1 - trial.dice - self.baselines)[rows] / np.sqrt(rows.sum()) for trial, rows in pairs]
         pulls = np.sqrt(np.r_[np.full(len(SIGNS), _PRIOR_STRENGTH), np.full(2 * count, _BASELINE_STRENGTH)])
         priors = np.r_[self.weights, np.zeros(2 * count)]
-        weights = nnls(np.vstack([*design, np.diag(pulls)]), np.concatenate([*losses, pulls * priors]))[0][: len(SIGNS)]
+        system, floors = np.vstack([*design, np.diag(pulls)]), _LEAST_OF_PRIOR * priors
+        weights = (floors + nnls(system, np.concatenate([*losses, pulls * priors]) - system @ floors)[0])[: len(SIGNS)]
 
         rest = np.ma.masked_array(
             [1 - trial.dice - trial.signs.values @ weights - self.baselines for trial, _ in clean],
@@ -108,7 +113,9 @@ class Estimator:
         own = trust * np.ma.filled(np.ma.median(rest - shared, axis=0), 0)
         missed = float(np.abs((rest - shared - own).mean(axis=1)).mean())
         error = trust * missed + (1 - trust) * self.error
-        return Estimator(self.usual, weights, self.baselines + shared + own, error, subjects)
+        return Estimator(
+            self.usual, weights, np.maximum(self.baselines + shared + own, _LEAST_BASELINE), error, subjects
+        )
 
     def assess(self, signs: Signs) -> Assessment:
         costs = signs.values * self.weights
@@ -131,10 +138,6 @@ class Estimator:
     def doubts(self, fit: float) -> bool:
         """Return whether a fit leaves it open that this is the right anatomy."""
         return fit < _BEYOND_DOUBT * self.usual.fit
-
-    def misfits(self, fit: float) -> bool:
-        """Return whether a fit is worse than an unusual shape would explain."""
-        return misfit(fit, self.usual) > 0
 
     def contradicted(self, fit: float, sureness: float) -> bool:
         """Return whether the atlas both fits poorly and leaves the network far less sure than usual."""

@@ -23,6 +23,7 @@ SIGNS = {
     "misfit": "the atlas fits this scan badly",
     "rival": "it could as well lie elsewhere",
     "edge": "it runs out of the region that was searched",
+    "faint": "the scan hardly shows its outline",
 }
 """Each sign's name, and what it says of a label."""
 
@@ -30,6 +31,8 @@ _HARDLY = 0.1  # in Dice
 _OTHER_PLACE = 2  # a small disagreement is about the boundary, but a large one is about the place, and tells more
 _UNVOUCHED = 4  # times as much a poor fit tells, where no network can vouch for the place by itself
 _MOST_VOXELS = 400_000  # more are sampled
+_SLIVER = 0.2  # of a label's usual volume
+_USUAL_FAINTNESS = 0.08
 _USUAL_SPREADS = 1.5  # a size within so many spreads of the usual says nothing
 _USUAL_INTENSITY, _USUAL_MISFIT = 0.15, 0.25  # nor do these differences, in standardised intensity and as a share
 
@@ -38,7 +41,7 @@ _USUAL_INTENSITY, _USUAL_MISFIT = 0.15, 0.25  # nor do these differences, in sta
 class Signs:
     """`values` (label, sign), the labels that are `expected` in view, and the whole anatomy's size over the usual.
 
-    `unseen` are the expected labels that the network hardly finds by itself or, if it cannot do that, not at all.
+    `unseen` are the expected labels in whose place the network, by itself if it can, finds hardly anything.
     """
 
     values: FloatArray
@@ -80,18 +83,33 @@ def _on_faces(labels: IntArray, count: int) -> BoolArray:
     return np.bincount(np.concatenate(faces), minlength=count) > 0
 
 
-def signs_of(refined: Refined, fit: float, usual: Usual, class_of: IntArray, rival: IntArray | None) -> Signs:
-    """Return the signs of a result, given the atlas's `fit` and the labels of any `rival` result on the same grid."""
+def signs_of(
+    refined: Refined,
+    usual: Usual,
+    *,
+    fit: float,
+    faintness: FloatArray,
+    class_of: IntArray,
+    rival: IntArray | None,
+    closeness: float,
+) -> Signs:
+    """Return the signs of a result.
+
+    `fit` and `faintness` are the atlas's. `rival` holds another result's labels on the same grid, which count by their
+    `closeness`.
+    """
     count, scan = len(class_of), refined.region.scan
     found, prior = _sampled(refined.votes.winners), _sampled(refined.prior.winners)
     voxels = np.bincount(found, minlength=count)
     voxel_mm3 = scan.grid.voxel_mm3 * scan.grid.size / len(found)
     expected = (voxels + np.bincount(prior, minlength=count) > 0) & (np.arange(count) > 0)
 
-    # A label that the field of view cuts may be any amount too small.
+    # A label that the field of view cuts may be too small. But of a sliver, nobody can tell whether it is in view.
     cut = _on_faces(refined.prior.winners, count)
     log_sizes = np.log(np.maximum(voxels, 0.5) * voxel_mm3 / np.maximum(usual.volumes_mm3, 1e-9))
+    slivers = np.minimum(log_sizes - np.log(_SLIVER), 0) * cut
     log_sizes = np.where(cut, np.maximum(log_sizes, 0), log_sizes)
+    odd_size = np.clip(np.maximum(np.abs(log_sizes) - _USUAL_SPREADS * usual.spreads, -slivers), 0, 1)
     weights = usual.volumes_mm3 * (voxels > 0)
     size_ratio = float(np.exp(np.average(log_sizes, weights=weights))) if weights.any() else 1.0
 
@@ -100,16 +118,19 @@ def signs_of(refined: Refined, fit: float, usual: Usual, class_of: IntArray, riv
     alone: FloatArray = np.ones(count)
     unseen = voxels == 0
     if refined.alone is not None:
-        alone = label_dice(class_of[found], _sampled(refined.alone.winners), count)[class_of]
-        unseen = (alone < _HARDLY) & ~np.isin(np.arange(count), refined.diseased)
+        proposed = _sampled(refined.alone.winners)
+        alone = label_dice(class_of[found], proposed, count)[class_of]
+        renamed = 2 * np.bincount(found[proposed > 0], minlength=count) > voxels
+        unseen = (alone < _HARDLY) & ~renamed & ~np.isin(np.arange(count), refined.diseased)
     signs = {
         "doubt": 1 - _expected_dice(refined.votes, count),
         "fusion": 1 - label_dice(found, prior, count),
         "alone": (1 - alone) * (1 + _OTHER_PLACE * (1 - alone)),
-        "size": np.clip(np.abs(log_sizes) - _USUAL_SPREADS * usual.spreads, 0, 1),
+        "size": odd_size * (1 + odd_size),
         "intensity": np.clip(gaps - _USUAL_INTENSITY, 0, 1),
         "misfit": np.full(count, misfit(fit, usual) * (_UNVOUCHED if refined.alone is None else 1)),
-        "rival": np.zeros(count) if rival is None else 1 - label_dice(found, _sampled(rival), count),
+        "rival": np.zeros(count) if rival is None else closeness * (1 - label_dice(found, _sampled(rival), count)),
         "edge": _on_faces(refined.votes.winners, count) & ~cut,
+        "faint": np.clip(faintness - _USUAL_FAINTNESS, 0, 1),
     }
     return Signs(np.stack([signs[name] for name in SIGNS], axis=1), expected, unseen & expected, size_ratio)

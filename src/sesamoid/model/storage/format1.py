@@ -10,7 +10,7 @@ import numpy as np
 from sesamoid.model.storage.parts import State
 
 _WIDTHS = (16, 32, 48, 64)
-_SIGN_WEIGHTS = (0.4, 0.4, 0.0, 0.25, 0.3, 0.6, 0.0, 0.02)  # the first two make up its one sign, sureness
+_SIGN_WEIGHTS = (0.4, 0.4, 0.0, 0.25, 0.3, 0.6, 0.0, 0.02, 0.0)  # the first two make up its one sign, sureness
 _VOLUME_SPREAD = 0.3
 
 

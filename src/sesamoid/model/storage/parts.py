@@ -59,7 +59,8 @@ PARTS = {
     "network plan": Part(
         NetworkPlan,
         1,
-        "spacing_mm neighbours patch patches unlabelled_patches steps strength alone_share cut_share any_rotation",
+        "spacing_mm neighbours patch patches unlabelled_patches steps strength alone_share cut_share "
+        "contrast_share rotation any_rotation",
     ),
     "matching": Part(
         Matching, 1, "local_contrast cap search_voxels reaches steps_voxels smoothness cycles warm_start polish"
