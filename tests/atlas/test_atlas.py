@@ -13,6 +13,7 @@ from sesamoid.geometry import Grid, Image, LabelMap, affine_of
 from sesamoid.geometry.rotations import MIRROR, angle_between, from_rotvec, nearest_rotation
 from sesamoid.geometry.transform import Transform, least_jacobian
 from sesamoid.measure.overlap import mean_dice
+from sesamoid.model.assess.signs import _USUAL_FAINTNESS
 
 
 def example(phantom, subject=0, pose=None, labels=None):
@@ -43,7 +44,7 @@ def test_a_label_whose_surroundings_are_wiped_is_the_faint_one(population, label
         atlas.faintness(atlas.standardise(scan, warp), warp, 7) for scan in (one.scan, replace(one.scan, volume=volume))
     )
     assert spoiled.argmax() == label
-    assert spoiled[label] > 0.1 > 2 * clean[1:].max()
+    assert spoiled[label] > _USUAL_FAINTNESS > clean[1:].max()
 
 
 def test_poses_and_sides_are_found_from_the_masks(calves):

@@ -22,6 +22,7 @@ from sesamoid.refine.samples import Sample
 _SCALE, _BEND = 0.15, 1.2
 _PLANE_SCALE, _PLANE_BEND = 0.16, 2.0
 # A prior tells the pose and which structure is which, so that a patch with one gains nothing from more than these.
+# In another contrast a structure's tilt is one of the few clues left.
 _MOST_ROTATION, _MOST_CONTRAST_SHARE = 0.25, 0.12
 _PRIOR_SPREAD = 0.7  # sigma of the logarithm of how far the prior is moved, about half of fusion's usual error
 _ANYWHERE = 0.15  # share of the patches that are not centred on the anatomy
@@ -50,6 +51,7 @@ class Cut(NamedTuple):
     to_world: Matrix
     field: FloatArray
     with_prior: bool
+    other_contrast: bool
     in_view: BoolArray
 
     def lookup(self, grid: Grid) -> Lookup:
@@ -147,10 +149,8 @@ class Patches:
             moves = augment.smooth_noise(rng, 3, 4, self.plan.patch) + rng.standard_normal((3, 1, 1, 1), np.float32)
             reach_voxels = self.error_mm / 2 * np.exp(rng.normal(0, _PRIOR_SPREAD)) / np.array(self.plan.spacing_mm)
             prior = self._prior(cut, moves * reach_voxels.astype(np.float32)[:, None, None, None])
-        share = min(self.plan.contrast_share, _MOST_CONTRAST_SHARE) if cut.with_prior else self.plan.contrast_share
-        other_contrast = rng.random() < share * self.plan.strength
-        image = augment.contrast(image, rng) if other_contrast else image
-        return self.encoding.inputs(_reimaged(image, rng, self.plan.strength), covered, prior, other_contrast)
+        image = augment.contrast(image, rng) if cut.other_contrast else image
+        return self.encoding.inputs(_reimaged(image, rng, self.plan.strength), covered, prior, cut.other_contrast)
 
     def _prior(self, cut: Cut, moves: FloatArray | int) -> Votes:
         lookup = cut.lookup(cut.sample.region.scan.grid)
@@ -159,11 +159,14 @@ class Patches:
     def _cut(self, sample: Sample, rng: Generator) -> Cut:
         plan, shape = self.plan, np.array(self.plan.patch)
         with_prior = rng.random() >= plan.alone_share
+        contrast_share = min(plan.contrast_share, _MOST_CONTRAST_SHARE) if with_prior else plan.contrast_share
+        other_contrast = rng.random() < contrast_share * plan.strength
+        rotation = min(plan.rotation, _MOST_ROTATION) if with_prior or other_contrast else plan.rotation
         scan = sample.region.scan if with_prior or sample.whole is None else sample.whole
         spacing_mm, sizes = np.array(plan.spacing_mm), np.array(scan.grid.shape)
         thick, free = plan.planar, self._free
 
-        steps = sample.region.steps(spacing_mm) @ self._distortion(with_prior, rng)
+        steps = sample.region.steps(spacing_mm) @ self._distortion(rotation, rng)
         if self.may_mirror and not with_prior and rng.random() < (_PLANE_MIRRORED if thick else _MIRRORED):
             steps[:, np.argmax(np.abs(scan.grid.affine[0, :3] @ steps) / spacing_mm)] *= -1  # from left to right
         extent = np.linalg.norm(steps * shape, axis=1)
@@ -179,7 +182,7 @@ class Patches:
         if thick and sample.truth is not None and rng.random() < _SWOLLEN * plan.strength:
             field += augment.swelling(plan.patch, rng)
         to_world = scan.grid.affine @ affine_of(steps, np.where(free, start, np.rint(start)))
-        return Cut(sample, scan, to_world, field, with_prior, self._in_view(rng))
+        return Cut(sample, scan, to_world, field, with_prior, other_contrast, self._in_view(rng))
 
     def _in_view(self, rng: Generator) -> BoolArray:
         """Return the voxels of a patch that lie before a random plane, or mostly all of them."""
@@ -187,12 +190,9 @@ class Patches:
             return np.ones(self.plan.patch, bool)
         return augment.random_side(self.plan.patch, self._free, rng.uniform(0.55, 0.9), rng)
 
-    def _distortion(self, with_prior: bool, rng: Generator) -> FloatArray:
+    def _distortion(self, rotation: float, rng: Generator) -> FloatArray:
         """Return a random rotation and stretch of a patch's axes, which leaves thick slices whole."""
-        thick, rotation = (
-            self.plan.planar,
-            min(self.plan.rotation, _MOST_ROTATION) if with_prior else self.plan.rotation,
-        )
+        thick = self.plan.planar
         spread = (_PLANE_SCALE if thick else _SCALE) * self.plan.strength
         stretch = np.exp(rng.normal(0, spread) + rng.normal(0, spread / 3, 3))
         if not thick:

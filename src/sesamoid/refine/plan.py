@@ -43,7 +43,7 @@ class Variety(NamedTuple):
 # the anatomy must tell look-alike structures by the shapes round them, not by their place, tilt or texture.
 _VOLUME = Variety(alone_share=0.3, cut_share=0.1, contrast_share=0.03, rotation=0.12)
 _WHOLE_PLANE = Variety(alone_share=0.5, cut_share=0.2, contrast_share=0.12, rotation=0.25)
-_PART_PLANE = Variety(alone_share=0.75, cut_share=0.3, contrast_share=0.35, rotation=0.35)
+_PART_PLANE = Variety(alone_share=0.75, cut_share=0.3, contrast_share=0.35, rotation=0.45)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class NetworkPlan:
         alone_share: Of the patches, which have no prior. If above 0, the network learns to stand by itself.
         cut_share: Of the patches, whose field of view ends early, lest its edge tell the network where it is.
         contrast_share: Of the patches without a prior, which are seen through a random curve.
-        rotation: The sigma, in radians, by which a patch without a prior is rotated.
+        rotation: The sigma, in radians, by which a patch without a prior or a curve is rotated.
         any_rotation: Whether slices are shown under every rotation and reflection.
     """
 
