@@ -57,6 +57,8 @@ def judge(
         if instance.refined and instance.refined.diseased:
             which = ", ".join(titles[indices[label]] for label in instance.refined.diseased)
             reasons.append(f"Check {which}: it looks like another tissue, or is gone, so the atlas outlined it.")
+    if any(one.refined and one.refined.region.other_contrast for one in kept):
+        reasons.append("Its contrast is unlike that of the labelled scans.")
     if len(kept) < len(instances):
         reasons.append("Something like the anatomy lies elsewhere in the scan too, and is left out.")
     if reasons and estimator.subjects < _FEW_SUBJECTS:
