@@ -34,7 +34,7 @@ def test_what_is_erased_is_background_though_the_prior_still_has_it(sample, monk
         monkeypatch.setattr(patches, "_ERASED", erased)
         draw = Patches(PLAN, Encoding(np.arange(2)), [sample], [], error_mm=0.0, may_mirror=False)
         shards = [draw(np.random.default_rng(seed), None) for seed in range(20)]
-        return np.mean([np.mean(shard.truth[shard.inputs[:, 1] > 0.9] == 0) for shard in shards])
+        return np.mean(np.concatenate([shard.truth[shard.inputs[:, 1] > 0.9] == 0 for shard in shards]))
 
     assert share_lost(0) < 0.01
     assert share_lost(1) > 0.6
