@@ -1,6 +1,6 @@
 """Change between simulated visits, with each segmented alone and with both together.
 
-    python benchmarks/visits.py knee [--model FILE] [--subjects 8] [--coarsen 2] [--effort 0.1] [--affected]
+    python benchmarks/visits.py knee [--model FILE] [--subjects 8] [--coarsen 2] [--effort 0.1]
 
 Scatter is the root mean square change in volume between two scans of unchanged anatomy. Change is the mean where the
 cartilage has thinned by 20%, or the calf has lost 10% of its cross-section and gained 5 points of fat.
@@ -41,15 +41,13 @@ def main():
     parser.add_argument("--subjects", type=int, default=8)
     parser.add_argument("--coarsen", type=float)
     parser.add_argument("--effort", type=float, default=0.1)
-    parser.add_argument("--affected", action="store_true", help="every other training subject has twice the change")
     options = parser.parse_args()
     make, training, coarsen, change = STUDIES[options.anatomy]
     coarsen = options.coarsen or coarsen
     if options.model:
         model = sesamoid.Model.load(options.model)
     else:
-        doubled = {name: 2 * amount * options.affected for name, amount in change.items()}
-        examples = [make(seed, coarsen=coarsen, **(doubled if seed % 2 else {})) for seed in range(training)]
+        examples = [make(seed, coarsen=coarsen) for seed in range(training)]
         dataset = sesamoid.io.Dataset.of([(one.image, one.labels) for one in examples])
         model = sesamoid.Model.train(dataset, effort=options.effort)
 
