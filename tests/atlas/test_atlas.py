@@ -103,3 +103,14 @@ def test_the_weight_is_that_of_the_true_gaussian_likelihood():
     grid, rng = Grid((6, 6, 6), np.eye(4)), np.random.default_rng(0)
     scans = [Moments.of(grid, rng.normal(1, 3, (2, 6, 6, 6)), np.ones(grid.shape, bool)) for _ in range(300)]
     assert np.allclose(sum(scans[1:], scans[0]).level(1).weight, 1 / (2 * 3**2), rtol=0.15)
+
+
+def test_one_leg_that_looks_the_same_upside_down_is_still_of_one_side():
+    calf = phantoms.calf(0, coarsen=4, fatty=False)
+    lower = calf.image.grid.shape[2] // 2
+    planes = np.r_[:lower, lower - 1 : -1 : -1]
+    grid = Grid((*calf.image.grid.shape[:2], len(planes)), calf.image.grid.affine)
+    leg = Example.of(Image(calf.image.data[:, :, planes], grid), LabelMap(calf.labels.data[:, :, planes], grid))[0]
+    sided = arrange_sides([leg], 7)
+    assert sided.may_mirror
+    assert len(sided.examples) == 1

@@ -10,6 +10,7 @@ from sesamoid.atlas.poses import Sketch, best_pose, first_pose
 from sesamoid.compute import Progress, each, no_progress
 from sesamoid.errors import DatasetError
 from sesamoid.geometry import FloatArray, IntArray, Matrix
+from sesamoid.geometry.rotations import MIRROR, angle_between, nearest_rotation
 from sesamoid.geometry.transform import Transform
 from sesamoid.registration.deform import Moving, agreement, deform
 from sesamoid.registration.level import Level, affordable, pyramid
@@ -20,19 +21,24 @@ _MOST_TO_MIRROR = 10  # with more scans, their mirror images double the time for
 _ENOUGH_TO_JUDGE = 3
 _LEAST_OVERLAP = 0.6  # share of the labelled volume that must land on its partner
 _LEAST_AGREEMENT = 0.62  # of an image with its own mirror image, for the anatomy to count as symmetric
+_MOST_TURN = np.pi / 2  # beyond this, a mirror is nearer to another axis of the body than to left and right
 
 
 def foreground_codes(count: int) -> FloatArray:
     return (np.arange(count) > 0).astype(np.float32)[None]
 
 
-def mirror_onto(reference: Example, example: Example, count: int) -> tuple[Matrix, float, FloatArray]:
+def mirror_onto(
+    reference: Example, example: Example, count: int, among: FloatArray | None = None
+) -> tuple[Matrix, float, FloatArray]:
     """Lay the mirror image of an example over the reference, heeding no label's value.
+
+    The search starts from all reflections, or those `among` (n, 3, 3).
 
     Return the pose, how well the images agree, and the volume (reference label, example label) that they share.
     """
     codes = foreground_codes(count)
-    _, pose = best_pose(Sketch.of(reference, codes), Sketch.of(example, codes), mirror=True)
+    _, pose = best_pose(Sketch.of(reference, codes), Sketch.of(example, codes), mirror=True, among=among)
     box = reference.scan.grid.box_around(reference.points_mm, 3 * reference.scan.grid.spacing_mm.min())
     grid = reference.scan.grid.crop(box)
     fixed, moving = (Moving(np.clip(e.scan.volume, 0, 2), e.scan.grid, local_contrast) for e in (reference, example))
@@ -61,11 +67,21 @@ def partners(shared: FloatArray, least_overlap: float = _LEAST_OVERLAP) -> IntAr
     return partner if paired >= least_overlap else None
 
 
-def symmetry(examples: Sequence[Example], count: int) -> tuple[IntArray, list[Matrix]] | None:
-    """Return each label's partner and each example's own mirroring, if the examples look the same in a mirror."""
-    poses, agreements, shared = zip(*each(lambda example: mirror_onto(example, example, count), examples), strict=True)
+def symmetry(
+    examples: Sequence[Example], count: int, among: FloatArray | None = None
+) -> tuple[IntArray, list[Matrix]] | None:
+    """Return each label's partner and each example's own mirroring, if the examples look the same in a mirror.
+
+    Any limb looks much the same upside down. So a mirror must swap some labels, or else the header's left and right.
+    """
+    poses, agreements, shared = zip(*each(lambda one: mirror_onto(one, one, count, among), examples), strict=True)
     partner = partners(np.sum(shared, axis=0))
-    return (partner, list(poses)) if partner is not None and np.median(agreements) >= _LEAST_AGREEMENT else None
+    if partner is None or np.median(agreements) < _LEAST_AGREEMENT:
+        return None
+    turn = np.median([angle_between(nearest_rotation(pose[:3, :3]), MIRROR) for pose in poses])
+    if among is None and turn > _MOST_TURN and np.array_equal(partner, np.arange(count)):
+        return symmetry(examples, count, MIRROR[None])
+    return partner, list(poses)
 
 
 @dataclass(frozen=True, eq=False)
