@@ -46,7 +46,8 @@ def variants(pipeline, scan):
     def network_alone():
         """Only labels that share a class, such as left and right, are told apart by the atlas."""
         labels = pipeline.refiner.labels(refined.alone, refined.prior, refined.region)
-        return without_islands(labels, pipeline.estimator.usual.pieces), grid
+        nowhere = np.zeros_like(labels.winners)
+        return without_islands(labels, pipeline.estimator.usual.pieces, nowhere, grid.spacing_mm), grid
 
     found = {
         "atlas": lambda: matched(matching),

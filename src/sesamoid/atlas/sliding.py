@@ -16,7 +16,6 @@ from sesamoid.geometry.votes import Votes
 
 _PROBES = 400  # shared equally among the classes
 _RIM, _RIM_TRIES = 0.04, 4000  # the background lies about this share of the anatomy's size from a label
-_OUTLINE_WEIGHT = 1.0
 _STARTS, _FINALISTS = 1500, 5
 _APART = 0.22  # of the anatomy's size: starts that lie nearer would climb to one pose
 _LEAST_PROBABILITY = 0.03  # a class that is missed altogether must not outweigh all the others
@@ -66,7 +65,7 @@ class Stencil:
         named = np.log(own[:, 1:] + _LEAST_PROBABILITY).mean(axis=1)
         outlined = np.log(np.maximum(filled[:, 1:].mean(axis=1) - filled[:, 0], 0) + _LEAST_PROBABILITY)
         stretch = np.log(np.abs(np.linalg.det(poses[:, :3, :3]))) / 3
-        return np.asarray(named + _OUTLINE_WEIGHT * outlined - _STRETCH_COST * stretch**2)
+        return np.asarray(named + outlined - _STRETCH_COST * stretch**2)
 
     def poses(self, found: Votes, grid: Grid, rotation: FloatArray) -> list[Matrix]:
         """Return similarity transforms near a `rotation` (3, 3), the likeliest first. Something must be `found`."""

@@ -9,8 +9,8 @@ import numpy as np
 from sesamoid.atlas.atlas import Atlas
 from sesamoid.atlas.disease import replaced, spared
 from sesamoid.atlas.working import WorkingImage
-from sesamoid.compute import Progress, no_progress
-from sesamoid.geometry import Grid, Points, affine_of
+from sesamoid.compute import Progress, each, no_progress
+from sesamoid.geometry import FloatArray, Grid, Points, affine_of
 from sesamoid.geometry.arrange import thick_axes
 from sesamoid.geometry.rotations import angle_between, nearest_rotation
 from sesamoid.geometry.transform import Transform
@@ -153,9 +153,11 @@ class Pipeline:
 
     def rematch(self, match: Match, proposal: Proposal) -> Match:
         """Return the match, taken further towards the network's proposal if they disagree."""
+        if not proposal.volume_mm3:
+            return match
         agreement = self.guide.agreement(proposal, match.transform)
         guessed = proposal.other_contrast and agreement < _CONVINCING  # and no image would hold the atlas back
-        if not proposal.volume_mm3 or agreement >= _AGREED or guessed:
+        if agreement >= _AGREED or guessed:
             return match
         return replace(match, transform=self.guide.match(proposal, match.transform))
 
@@ -192,7 +194,7 @@ class Pipeline:
             own = refiner.labels(refiner.classify(region, None), prior, region)
             votes = refiner.labels(refiner.classify(region, own, most_views=plan.views), own, region)
         if plan.islands:
-            votes = without_islands(votes, usual.pieces, prior.winners)
+            votes = without_islands(votes, usual.pieces, prior.winners, region.scan.grid.spacing_mm)
         return Refined(region, match.transform, prior, alone, votes, diseased)
 
     def assess(
@@ -206,7 +208,9 @@ class Pipeline:
         if rival is not None and rival.refined is not None:
             other = _on(region.scan.grid, rival.refined.votes, rival.refined.region.scan.grid).winners
         class_of, usual = self.refiner.encoding.class_of, self.estimator.usual
-        faintness = self.atlas.faintness(region.scan, refined.transform, len(class_of)) * (not region.other_contrast)
+        faintness: FloatArray = np.zeros(len(class_of))
+        if not region.other_contrast:
+            faintness = self.atlas.faintness(region.scan, refined.transform, len(class_of))
         signs = signs_of(
             refined,
             usual,
@@ -245,9 +249,14 @@ class Pipeline:
         overlap = label_dice(carried.winners, refined.votes.winners, len(final.dice))
         return replace(final, dice=np.minimum(final.dice, overlap))
 
-    def _placed(self, proposal: Proposal, transform: Transform) -> Placement:
-        points, fit = transform(self.locator.points_mm), self.atlas.fit(self.locator.overview(proposal.scan), transform)
-        return Placement(points, ~proposal.scan.grid.contains(points), transform, fit, merit=fit)
+    def _placements(self, scan: WorkingImage, transforms: list[Transform]) -> list[Placement]:
+        overview = self.locator.overview(scan) if transforms else scan
+
+        def placement(transform: Transform) -> Placement:
+            points, fit = transform(self.locator.points_mm), self.atlas.fit(overview, transform)
+            return Placement(points, ~scan.grid.contains(points), transform, fit, merit=fit)
+
+        return each(placement, transforms)
 
     def _with_network(self, by_landmarks: list[Placement], whole: Proposal) -> Search:
         """Return the landmarks' placements and the network's own, ranked by merit and by overlap with its proposal."""
@@ -259,7 +268,7 @@ class Pipeline:
         known = [by_landmarks[0].transform, *poses]
         sure = any(self.guide.agreement(whole, transform) >= _SAME_PLACE for transform in known)
         slid = [] if sure else self.guide.slid(whole)
-        rivals = [*by_landmarks, *(self._placed(whole, transform) for transform in (*poses, *slid))]
+        rivals = [*by_landmarks, *self._placements(whole.scan, [*poses, *slid])]
         overlaps = np.array([self.guide.agreement(whole, rival.transform) for rival in rivals])
         support = np.array([self.guide.likelihood(whole, rival.transform) for rival in rivals]) if slid else overlaps
         merits = np.array([rival.merit * (not whole.other_contrast) for rival in rivals]) + _AGREEMENT_WEIGHT * support
