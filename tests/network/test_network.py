@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
+from scipy import ndimage, special
 
 import sesamoid
 from sesamoid.network import Architecture, Network, augment
+from sesamoid.network.balance import class_offsets
 from sesamoid.network.loss import segmentation_loss
 from sesamoid.network.muon import orthogonalised
 from sesamoid.network.training import Trainer, choose_device
@@ -113,6 +114,32 @@ def test_it_learns_a_rule_that_needs_the_neighbours_and_ignores_the_unknown(bflo
     assert np.mean(found[batch.known[0]] == batch.truth[0][batch.known[0]]) > 0.9
     assert len(trainer.losses) == 120
     assert np.mean(trainer.losses[-10:]) < 0.5 * np.mean(trainer.losses[:10])
+
+
+@pytest.mark.parametrize("start", [[0, 0, 0, 0], [0.5, -1, 0, 0]])
+def test_offsets_undo_a_known_bias_and_spare_a_class_that_is_never_seen(start):
+    rng, bias = np.random.default_rng(0), np.array([-1, 1.5, -0.5, 0])
+    scores = rng.normal(0, 2, (4, 40_000)) - np.array([0, 0, 0, 40])[:, None]
+    truth = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)
+    offsets = class_offsets(special.softmax(scores + (bias + start)[:, None], axis=0), truth, np.float32(start))
+    assert offsets == pytest.approx(-bias, abs=0.06)
+
+
+def test_a_class_gets_the_volume_that_it_has_in_the_plain_batches():
+    def noisy(rng, teacher=None, share=0.3):
+        x, truth = np.zeros((4, 3, 4, 8, 8), np.float32), rng.random((4, 4, 8, 8)) < share
+        x[:, 2] = 2 * truth + rng.normal(size=truth.shape)
+        return Batch(x, truth.astype(np.uint8), np.ones_like(truth))
+
+    plain, unseen = ([noisy(np.random.default_rng([part, n]), share=0.1) for n in range(20)] for part in (1, 2))
+
+    def volume_ratio(plain):
+        trainer = Trainer(Network.random(PLANES, np.random.default_rng(0)), steps=40, device=CPU)
+        network = UNet(trainer.run(noisy, plain=plain))
+        return sum(network.predict(one.inputs)[:, 1].sum() for one in unseen) / sum(one.truth.sum() for one in unseen)
+
+    assert volume_ratio([]) > 1.5
+    assert volume_ratio(plain) == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("planes", [2, 4, 6, 8])

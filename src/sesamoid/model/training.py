@@ -186,7 +186,7 @@ def train_pipeline(
     patches = Patches(plan, pipeline.refiner.encoding, samples, [], error_mm, pipeline.locator.may_mirror)
 
     def trained(patches: Patches, until: float) -> Pipeline:
-        network = trainer.run(patches, until=until, progress=progress)
+        network = trainer.run(patches, until=until, plain=patches.plain(), progress=progress)
         return replace(pipeline, refiner=replace(pipeline.refiner, network=network))
 
     subjects = held_out_subjects(examples)

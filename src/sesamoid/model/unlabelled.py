@@ -15,6 +15,7 @@ from sesamoid.model.pipeline import Pipeline
 from sesamoid.refine.samples import Sample, centres_in
 
 _UNSURE = 0.55  # under this predicted Dice a better network may well place the anatomy elsewhere
+_SURE = 0.7  # a voxel of a whole result counts from this probability on
 _MOST_SCANS, _MOST_BYTES = 64, 2**30  # held at once, however many there are
 
 
@@ -78,7 +79,9 @@ class Pool:
         self.visits |= fresh
 
     def surest(self, count: int) -> Sequence[int]:
-        return sorted(self.visits, key=lambda n: -self.visits[n].mean)[:count]
+        """Return the scans that might best join the atlas, which knows one contrast."""
+        alike = [n for n, visit in self.visits.items() if not visit.sample.region.other_contrast]
+        return sorted(alike, key=lambda n: -self.visits[n].mean)[:count]
 
     def _visit(self, pipeline: Pipeline, number: int) -> Visit | str:
         try:
@@ -89,16 +92,21 @@ class Pool:
         refined, assessment = instance.refined, instance.assessment
         if refined is None or assessment.mean < FAILED_DICE:
             return "the anatomy was not found in it."
-        centres = centres_in(refined.votes.winners, refined.region.scan.grid)
+        region, votes, truth = refined.region, refined.votes, None
+        if region.other_contrast:  # there the teacher's errors would feed on themselves, so this result stands for it
+            if assessment.mean < _UNSURE:
+                return "its contrast is unlike that of the labelled scans, and the anatomy's place is in doubt."
+            truth = Example(region.scan, votes.winners, votes.shares[0] > _SURE, region.scan, subject=-1)
         whole = scan if pipeline.plan.network and pipeline.plan.network.stands_alone else None
-        return Visit(assessment.mean, Sample(refined.region, refined.prior, centres, whole, None))
+        sample = Sample(region, refined.prior, centres_in(votes.winners, region.scan.grid), whole, truth)
+        return Visit(assessment.mean, sample)
 
 
 def pseudo_labelled(pipeline: Pipeline, image: Image, subject: int) -> tuple[Example, Matrix] | None:
     """Return a scan as an example, labelled by the pipeline, and its pose; None unless the mask is likely right."""
     instance = pipeline.run(WorkingImage.of(image))[0]
     refined, assessment = instance.refined, instance.assessment
-    if refined is None or assessment.mean < OK_DICE:
+    if refined is None or refined.region.other_contrast or assessment.mean < OK_DICE:
         return None
     labels = resample_labels(LabelMap(refined.votes.winners, refined.region.scan.grid), image.grid)
     example, indices = Example.of(image, labels, subject=subject)

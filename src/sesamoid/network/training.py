@@ -1,6 +1,6 @@
 """The training loop, with an averaged copy of the network as the teacher of unlabelled patches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sesamoid.compute import Progress, each, no_progress
 from sesamoid.errors import InputError
+from sesamoid.network.balance import class_offsets
 from sesamoid.network.loss import segmentation_loss
 from sesamoid.network.muon import Muon
 from sesamoid.network.unet import UNet, has_bfloat16, one_thread
@@ -21,6 +22,7 @@ _WARM_UP_STEPS = 20
 _FALLING_SHARE = 2 / 3  # of the steps, over which the rate falls to zero
 _TEACHER_MEMORY = 0.98
 _LEAST_VARIANCE = 1e-4
+_BALANCE_STEPS = 250  # the bias shrinks as the network learns, and the teacher must not pass it on
 
 
 Teacher = Callable[[Array], Array]
@@ -62,12 +64,21 @@ class Trainer:
         self.others = [head, *self.student.biases, *self.gains.values()]
         self.muon = Muon(self.hidden)
         self.moments = [(torch.zeros_like(tensor), torch.zeros_like(tensor)) for tensor in self.others]
+        self.offsets = torch.zeros_like(self.teacher.biases[-1])
 
-    def run(self, draw: Draw, *, until: float = 1.0, progress: Progress = no_progress) -> Network:
-        """Train on shards from `draw` until that share of the steps is done, and return the averaged network."""
+    def run(
+        self, draw: Draw, *, until: float = 1.0, plain: Sequence[Batch] = (), progress: Progress = no_progress
+    ) -> Network:
+        """Train on shards from `draw` until that share of the steps is done, and return the averaged network.
+
+        That network is kept giving each class its true volume in any `plain` batches.
+        """
+        end = round(until * self.steps)
         with one_thread():
-            for step in range(len(self.losses), round(until * self.steps)):
+            for step in range(len(self.losses), end):
                 self._advance(draw, step)
+                if plain and (end - 1 - step) % _BALANCE_STEPS == 0:
+                    self._balance(plain)
                 progress("Training the network", step + 1, self.steps)
         return self.teacher.export()
 
@@ -88,6 +99,14 @@ class Trainer:
         self._average(statistics, step)
         each(update, [*self.muon.groups, None])
 
+    def _balance(self, batches: Sequence[Batch]) -> None:
+        found = each(lambda batch: self.teacher.predict(batch.inputs).swapaxes(0, 1)[:, batch.known], batches)
+        truth = np.concatenate([batch.truth[batch.known] for batch in batches])
+        fitted = class_offsets(np.concatenate(found, axis=1), truth, self.offsets.cpu().numpy())
+        offsets = torch.from_numpy(fitted).to(self.device)
+        self.teacher.biases[-1].add_(offsets - self.offsets)
+        self.offsets = offsets
+
     @torch.no_grad()
     def _average(self, statistics: tuple[Statistics, ...], step: int) -> None:
         """Move the teacher towards the network that the student has just been."""
@@ -97,6 +116,8 @@ class Trainer:
                 mean, inverse_spread = torch.stack([shard[number] for shard in statistics]).mean(dim=0)
                 scale = self.gains[number] * inverse_spread
                 weights, bias = weights * scale[:, None, None, None], bias - mean * scale
+            elif number == len(self.hidden):
+                bias = bias + self.offsets
             self.teacher.weights[number].lerp_(weights, share)
             self.teacher.biases[number].lerp_(bias, share)
 

@@ -33,6 +33,7 @@ _ALTERED, _ERASED = 0.2, 0.08
 _SWOLLEN = 0.3  # share of the labelled planes in which one place grows or wastes
 _TEACHER_PRIOR = 0.3  # share of the unlabelled patches that the teacher sees with their prior
 _SURE = 0.9  # a pseudo-label counts where the teacher is surer than this
+_PLAIN_SHARDS = 24  # enough to tell each class's volume to about 1%
 _PASTED = 0.6  # share of the unlabelled patches that take a box from another
 
 _reimaged = augment.composed(
@@ -58,6 +59,19 @@ class Cut(NamedTuple):
         return Lookup(grid.shape, grid.world_to_index @ self.to_world, self.field.shape[1:], self.field)
 
 
+def _truth(cut: Cut, covered: BoolArray) -> tuple[IntArray, BoolArray]:
+    """Return a labelled patch's label indices, and where they are known."""
+    example = cut.sample.truth
+    assert example is not None
+    lookup = cut.lookup(example.scan.grid)
+    known = covered if example.all_known else covered & (lookup.labels(example.known.view(np.uint8)) > 0)
+    return lookup.labels(example.labels), known
+
+
+def _stacked(patches: Sequence[Batch]) -> Batch:
+    return Batch(*map(np.stack, zip(*patches, strict=True)))
+
+
 def _one_label(labels: IntArray, rng: Generator) -> BoolArray:
     return np.asarray(labels == rng.choice(np.unique(labels[labels > 0])))
 
@@ -75,10 +89,12 @@ class Patches:
 
     def __call__(self, rng: Generator, teacher: Callable[[Array], Array]) -> Batch:
         taught = self.plan.unlabelled_patches if self.unlabelled else 0
-        patches = [self._labelled(rng) for _ in range(self.plan.patches - taught)]
-        if taught:
-            patches += self._pseudo_labelled(taught, rng, teacher)
-        batch = Batch(*map(np.stack, zip(*patches, strict=True)))
+        samples = [self.labelled[n] for n in rng.integers(len(self.labelled), size=self.plan.patches - taught)]
+        samples += [self.unlabelled[n] for n in rng.integers(len(self.unlabelled) or 1, size=taught)]
+        patches = [self._labelled(sample, rng) for sample in samples if sample.truth]
+        if left := [sample for sample in samples if not sample.truth]:
+            patches += self._pseudo_labelled(left, rng, teacher)
+        batch = _stacked(patches)
         for number in range(len(patches) - taught, len(patches)):
             if rng.random() < _PASTED:
                 box = augment.random_box(self.plan.patch, rng)
@@ -87,14 +103,25 @@ class Patches:
                 batch.truth[number][box], batch.known[number][box] = source.truth[box], source.known[box]
         return batch
 
-    def _labelled(self, rng: Generator) -> Batch:
-        cut = self._cut(self.labelled[int(rng.integers(len(self.labelled)))], rng)
-        example = cut.sample.truth
-        assert example is not None
+    def plain(self) -> list[Batch]:
+        """Return shards of labelled patches as segmenting would show them: with their own intensities and prior."""
+        rng = np.random.default_rng(0)
+        patches = replace(self, plan=replace(self.plan, alone_share=0, cut_share=0, contrast_share=0))
+
+        def patch(number: int) -> Batch:
+            cut = patches._cut(self.labelled[number % len(self.labelled)], rng)
+            image, covered = self._read(cut)
+            labels, known = _truth(cut, covered)
+            inputs = self.encoding.inputs(image, covered, self._prior(cut, 0), other_contrast=False)
+            return Batch(inputs, self.encoding.class_of.astype(np.uint8).take(labels), known)
+
+        numbers = np.arange(_PLAIN_SHARDS * self.plan.patches).reshape(_PLAIN_SHARDS, -1)
+        return [_stacked([patch(number) for number in shard]) for shard in numbers.tolist()]
+
+    def _labelled(self, sample: Sample, rng: Generator) -> Batch:
+        cut = self._cut(sample, rng)
         image, covered = self._read(cut)
-        lookup = cut.lookup(example.scan.grid)
-        labels = lookup.labels(example.labels)
-        known = covered if example.all_known else covered & (lookup.labels(example.known.view(np.uint8)) > 0)
+        labels, known = _truth(cut, covered)
         change = rng.random() / self.plan.strength
         if change < _ALTERED and labels.any():
             image = augment.altered_tissue(image, self._with_neighbours(_one_label(labels, rng)), rng)
@@ -122,13 +149,15 @@ class Patches:
         """The axes along which a patch may be moved by less than a voxel."""
         return np.array([not self.plan.planar, True, True])
 
-    def _pseudo_labelled(self, count: int, rng: Generator, teacher: Callable[[Array], Array]) -> list[Batch]:
+    def _pseudo_labelled(
+        self, samples: Sequence[Sample], rng: Generator, teacher: Callable[[Array], Array]
+    ) -> list[Batch]:
         """Return patches whose truth is what the teacher is sure of in the plain image (FixMatch, Sohn et al. 2020)."""
-        cuts = [self._cut(self.unlabelled[n], rng) for n in rng.integers(len(self.unlabelled), size=count)]
+        cuts = [self._cut(sample, rng) for sample in samples]
         seen = [self._read(cut) for cut in cuts]
         plain = []
         for cut, (image, covered) in zip(cuts, seen, strict=True):
-            helped = cut.with_prior and (not self.plan.stands_alone or rng.random() < _TEACHER_PRIOR)
+            helped = self.plan.guided or (cut.with_prior and rng.random() < _TEACHER_PRIOR)
             prior = self._prior(cut, 0) if helped else None
             plain.append(self.encoding.inputs(image, covered, prior, cut.sample.region.other_contrast))
         probabilities = teacher(np.stack(plain))
@@ -150,7 +179,8 @@ class Patches:
             reach_voxels = self.error_mm / 2 * np.exp(rng.normal(0, _PRIOR_SPREAD)) / np.array(self.plan.spacing_mm)
             prior = self._prior(cut, moves * reach_voxels.astype(np.float32)[:, None, None, None])
         image = augment.contrast(image, rng) if cut.other_contrast else image
-        return self.encoding.inputs(_reimaged(image, rng, self.plan.strength), covered, prior, cut.other_contrast)
+        unknown = cut.other_contrast or cut.sample.region.other_contrast
+        return self.encoding.inputs(_reimaged(image, rng, self.plan.strength), covered, prior, unknown)
 
     def _prior(self, cut: Cut, moves: FloatArray | int) -> Votes:
         lookup = cut.lookup(cut.sample.region.scan.grid)

@@ -62,6 +62,7 @@ class NetworkPlan:
         cut_share: Of the patches, whose field of view ends early, lest its edge tell the network where it is.
         contrast_share: Of the patches without a prior, which are seen through a random curve.
         rotation: The sigma, in radians, by which a patch without a prior or a curve is rotated.
+        guided: Whether the teacher always sees the prior, as it cannot tell by itself which structure is which.
         any_rotation: Whether slices are shown under every rotation and reflection.
     """
 
@@ -76,6 +77,7 @@ class NetworkPlan:
     cut_share: float
     contrast_share: float
     rotation: float
+    guided: bool
     any_rotation: bool
 
     @property
@@ -159,5 +161,6 @@ def plan_network(
         cut_share=variety.cut_share,
         contrast_share=variety.contrast_share * bool(stands_alone),
         rotation=variety.rotation,
+        guided=not stands_alone or variety is _PART_PLANE,
         any_rotation=bool(thick and stands_alone and seen_whole and steps >= _STEPS_FOR_ANY_ROTATION),
     )

@@ -1,4 +1,4 @@
-"""Training samples: scans taken as far as label fusion, with their true labels if anyone drew them."""
+"""Training samples: scans taken as far as label fusion, with the labels to learn if there are any."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,8 @@ _CENTRES, _CENTRES_AMID_ERRORS = 2000, 1400
 class Sample:
     """A `region` of a scan with its `prior`, and points in its anatomy to centre patches on.
 
-    `whole` is all of the scan, for a network that is to stand by itself. `truth` is None for an unlabelled scan.
+    `whole` is all of the scan, for a network that is to stand by itself. `truth` is None where the teacher is to
+    give it.
     """
 
     region: Region

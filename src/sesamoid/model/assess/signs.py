@@ -116,19 +116,21 @@ def signs_of(
     means = np.transpose([np.bincount(found, channel, count) for channel in _sampled(scan.volume, 1)])
     gaps = np.abs(means / np.maximum(voxels, 1)[:, None] - usual.intensities).max(axis=1)
     alone: FloatArray = np.ones(count)
-    unseen = voxels == 0
+    unseen, poor_fit = voxels == 0, misfit(fit, usual) * (_UNVOUCHED if refined.alone is None else 1)
     if refined.alone is not None:
         proposed = _sampled(refined.alone.winners)
         alone = label_dice(class_of[found], proposed, count)[class_of]
         renamed = 2 * np.bincount(found[proposed > 0], minlength=count) > voxels
         unseen = (alone < _HARDLY) & ~renamed & ~np.isin(np.arange(count), refined.diseased)
+        if refined.region.other_contrast and prior.any():  # the atlas cannot fit, but the network may see its shape
+            poor_fit *= 1 - float(np.mean(proposed[prior > 0] > 0)) ** 2
     signs = {
         "doubt": 1 - _expected_dice(refined.votes, count),
         "fusion": 1 - label_dice(found, prior, count),
         "alone": (1 - alone) * (1 + _OTHER_PLACE * (1 - alone)),
         "size": odd_size * (1 + odd_size),
         "intensity": np.clip(gaps - _USUAL_INTENSITY, 0, 1),
-        "misfit": np.full(count, misfit(fit, usual) * (_UNVOUCHED if refined.alone is None else 1)),
+        "misfit": np.full(count, poor_fit),
         "rival": np.zeros(count) if rival is None else closeness * (1 - label_dice(found, _sampled(rival), count)),
         "edge": _on_faces(refined.votes.winners, count) & ~cut,
         "faint": np.clip(faintness - _USUAL_FAINTNESS, 0, 1),

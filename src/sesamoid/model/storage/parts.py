@@ -60,7 +60,7 @@ PARTS = {
         NetworkPlan,
         1,
         "spacing_mm neighbours patch patches unlabelled_patches steps strength alone_share cut_share "
-        "contrast_share rotation any_rotation",
+        "contrast_share rotation guided any_rotation",
     ),
     "matching": Part(
         Matching, 1, "local_contrast cap search_voxels reaches steps_voxels smoothness cycles warm_start polish"
