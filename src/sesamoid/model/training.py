@@ -186,7 +186,10 @@ def train_pipeline(
     patches = Patches(plan, pipeline.refiner.encoding, samples, [], error_mm, pipeline.locator.may_mirror)
 
     def trained(patches: Patches, until: float) -> Pipeline:
-        network = trainer.run(patches, until=until, plain=patches.plain(), progress=progress)
+        # A teacher without a prior needs its bias: that is how it grows into the parts that it has missed.
+        network = trainer.run(patches, until=until, plain=patches.plain() if plan.guided else (), progress=progress)
+        if until == 1 and not plan.guided:
+            network = trainer.balanced(patches.plain())
         return replace(pipeline, refiner=replace(pipeline.refiner, network=network))
 
     subjects = held_out_subjects(examples)

@@ -71,15 +71,25 @@ class Trainer:
     ) -> Network:
         """Train on shards from `draw` until that share of the steps is done, and return the averaged network.
 
-        That network is kept giving each class its true volume in any `plain` batches.
+        That network is the teacher. It is kept `balanced` on any `plain` batches.
         """
         end = round(until * self.steps)
         with one_thread():
             for step in range(len(self.losses), end):
                 self._advance(draw, step)
                 if plain and (end - 1 - step) % _BALANCE_STEPS == 0:
-                    self._balance(plain)
+                    self.balanced(plain)
                 progress("Training the network", step + 1, self.steps)
+        return self.teacher.export()
+
+    def balanced(self, batches: Sequence[Batch]) -> Network:
+        """Offset the averaged network's scores, so that each class has its true volume in `batches`, and return it."""
+        found = each(lambda batch: self.teacher.predict(batch.inputs).swapaxes(0, 1)[:, batch.known], batches)
+        truth = np.concatenate([batch.truth[batch.known] for batch in batches])
+        fitted = class_offsets(np.concatenate(found, axis=1), truth, self.offsets.cpu().numpy())
+        offsets = torch.from_numpy(fitted).to(self.device)
+        self.teacher.biases[-1].add_(offsets - self.offsets)
+        self.offsets = offsets
         return self.teacher.export()
 
     def _advance(self, draw: Draw, step: int) -> None:
@@ -98,14 +108,6 @@ class Trainer:
 
         self._average(statistics, step)
         each(update, [*self.muon.groups, None])
-
-    def _balance(self, batches: Sequence[Batch]) -> None:
-        found = each(lambda batch: self.teacher.predict(batch.inputs).swapaxes(0, 1)[:, batch.known], batches)
-        truth = np.concatenate([batch.truth[batch.known] for batch in batches])
-        fitted = class_offsets(np.concatenate(found, axis=1), truth, self.offsets.cpu().numpy())
-        offsets = torch.from_numpy(fitted).to(self.device)
-        self.teacher.biases[-1].add_(offsets - self.offsets)
-        self.offsets = offsets
 
     @torch.no_grad()
     def _average(self, statistics: tuple[Statistics, ...], step: int) -> None:
