@@ -6,7 +6,7 @@ from sesamoid.geometry import affine_of
 from sesamoid.geometry.filters import blur, resize
 from sesamoid.geometry.sampling import inside, sample, sample_labels, sample_points
 from sesamoid.geometry.transform import Lookup
-from sesamoid.geometry.votes import Votes, tally
+from sesamoid.geometry.votes import Votes, most_probable, tally
 
 MATRIX = affine_of(0.9 * np.eye(3) + 0.05, [-2, 1, 0.3])
 SHAPE = (8, 9, 11)
@@ -84,3 +84,14 @@ def test_entered_labels_keep_their_order():
         votes.enter(label, box, np.full((1, 1, 1), share))
     assert votes.labels[:, 1, 1, 1].tolist() == [2, 4, 3]
     assert votes.extents(5, 0.25)[4].tolist() == [[1, 1, 1], [1, 1, 1]]
+
+
+@pytest.mark.parametrize("highest", [200, 300])
+def test_packed_votes_read_as_the_votes_do(highest):
+    rng = np.random.default_rng(0)
+    shares = np.moveaxis(rng.dirichlet(np.full(3, 0.3), (4, 6, 8)), 3, 0).astype(np.float32)
+    votes = most_probable(shares).relabelled(np.array([0, 7, highest]))
+    lookup = Lookup((4, 6, 8), np.diag([0.7, 0.9, 0.8, 1]), (4, 6, 8))
+    packed, exact = votes.packed().through(lookup), votes.through(lookup)
+    for label in (0, 7, highest):
+        assert np.abs(packed.share_of(label) - exact.share_of(label)).max() < 0.005

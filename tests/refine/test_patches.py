@@ -26,7 +26,7 @@ def sample():
     scan = WorkingImage(labels[None].astype(np.float32), GRID)
     truth = Example(scan, labels, np.ones(GRID.shape, bool), scan, subject=0)
     region = Region(scan, np.eye(3), GRID.to_index(GRID.corners_mm))
-    return Sample(region, Votes.certain(labels), centres_in(labels, GRID), scan, truth)
+    return Sample(region, Votes.certain(labels).packed(), centres_in(labels, GRID), scan, truth)
 
 
 def test_what_is_erased_is_background_though_the_prior_still_has_it(sample, monkeypatch):

@@ -13,6 +13,7 @@ from sesamoid.geometry.types import FloatArray, IntArray
 PLACES = 3
 """Labels kept for each voxel. More than three rarely meet."""
 _CERTAIN = 0.998  # most voxels lie deep in one label, and need no interpolating
+_PARTS = 255  # of a packed share
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +75,31 @@ class Votes:
 
     def through(self, lookup: Lookup) -> Votes:
         """Return the probabilities, interpolated linearly, on a lookup's fixed grid; background beyond this one's."""
-        out = Votes.empty(lookup.shape)
-        arrays = self.labels, self.shares, as_volume(lookup.matrix), as_volume(lookup.field), out.labels, out.shares
-        split(_interpolate, out.labels.shape[1], *arrays, work=out.labels.size)
-        np.multiply(out.labels, lookup.inside(), out=out.labels)
-        return out
+        return _through(self.labels, self.shares, _CERTAIN, lookup)
+
+    def packed(self) -> PackedVotes:
+        labels = self.labels.astype(np.min_scalar_type(self.labels.max()))
+        return PackedVotes(labels, (self.shares * np.float32(_PARTS) + np.float32(0.5)).astype(np.uint8))
+
+
+@dataclass(frozen=True, eq=False)
+class PackedVotes:
+    """Votes in a third of the memory, for keeping many: each share is a byte, and so is each label if it fits."""
+
+    labels: IntArray
+    parts: IntArray
+
+    def through(self, lookup: Lookup) -> Votes:
+        """Return what `Votes.through` would."""
+        return _through(self.labels, self.parts, _PARTS, lookup)
+
+
+def _through(labels: IntArray, shares: FloatArray | IntArray, certain: float, lookup: Lookup) -> Votes:
+    out = Votes.empty(lookup.shape)
+    arrays = labels, shares, np.float64(certain), as_volume(lookup.matrix), as_volume(lookup.field)
+    split(_interpolate, out.labels.shape[1], *arrays, out.labels, out.shares, work=out.labels.size)
+    np.multiply(out.labels, lookup.inside(), out=out.labels)
+    return out
 
 
 @inline
@@ -175,6 +196,7 @@ def _interpolate(
     stop: int,
     source: IntArray,
     source_shares: FloatArray,
+    certain: float,
     matrix: FloatArray,
     field: FloatArray,
     target: IntArray,
@@ -195,7 +217,7 @@ def _interpolate(
                 first, here, mixed = ballots[0, np.uint64(cells[k])], (i * size_j + j) * size_k + k, False
                 for corner in range(8):
                     cell = np.uint64(cells[k] + di * (corner >> 2) + dj * (corner >> 1 & 1) + dk * (corner & 1))
-                    mixed |= (ballots[0, cell] != first) | (weights[0, cell] < _CERTAIN)
+                    mixed |= (ballots[0, cell] != first) | (weights[0, cell] < certain)
                 if not mixed:
                     out[0, here], shares[0, here] = first, one
                     continue

@@ -87,7 +87,7 @@ def leave_out(pipeline: Pipeline, population: Population, n: int, read: Reader) 
     wrong = np.count_nonzero(errors) / max(example.known.mean(), 1e-9)
     centres_mm = np.concatenate([centres_in(example.labels * example.known, grid), centres_amid(errors, grid)])
     whole = scan if pipeline.plan.network and pipeline.plan.network.stands_alone else None
-    sample = Sample(region, prior, centres_mm, whole, example)
+    sample = Sample(region, prior.packed(), centres_mm, whole, example)
     return LeftOut(placement.fit, np.array(dice), float(wrong / max(area, 1e-9)), sample)
 
 

@@ -29,7 +29,7 @@ class Visit:
     @property
     def bytes(self) -> int:
         sample = self.sample
-        arrays = [sample.region.scan.volume, sample.prior.labels, sample.prior.shares]
+        arrays = [sample.region.scan.volume, sample.prior.labels, sample.prior.parts]
         return sum(array.nbytes for array in arrays) + (sample.whole.volume.nbytes if sample.whole else 0)
 
 
@@ -98,7 +98,7 @@ class Pool:
                 return "its contrast is unlike that of the labelled scans, and the anatomy's place is in doubt."
             truth = Example(region.scan, votes.winners, votes.shares[0] > _SURE, region.scan, subject=-1)
         whole = scan if pipeline.plan.network and pipeline.plan.network.stands_alone else None
-        sample = Sample(region, refined.prior, centres_in(votes.winners, region.scan.grid), whole, truth)
+        sample = Sample(region, refined.prior.packed(), centres_in(votes.winners, region.scan.grid), whole, truth)
         return Visit(assessment.mean, sample)
 
 

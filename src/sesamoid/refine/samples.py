@@ -8,7 +8,7 @@ from sesamoid.atlas.example import Example
 from sesamoid.atlas.working import WorkingImage
 from sesamoid.geometry import BoolArray, FloatArray, Grid, IntArray, Points
 from sesamoid.geometry.arrange import thick_axes
-from sesamoid.geometry.votes import Votes
+from sesamoid.geometry.votes import PackedVotes
 from sesamoid.refine.region import Region
 
 _CENTRES, _CENTRES_AMID_ERRORS = 2000, 1400
@@ -23,7 +23,7 @@ class Sample:
     """
 
     region: Region
-    prior: Votes
+    prior: PackedVotes
     centres_mm: Points
     whole: WorkingImage | None
     truth: Example | None
