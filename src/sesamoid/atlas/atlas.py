@@ -113,15 +113,20 @@ class Atlas:
         return max(_LARGE_VOXELS, _FAR_FINER * self.grid.size)
 
     @cached_property
+    def survey_labels(self) -> IntArray:
+        """The likeliest label at each voxel of the survey level."""
+        return Transform.affine(self.survey.grid, np.eye(4)).onto(self.grid).labels(self.votes.winners)
+
+    @cached_property
     def _cores(self) -> IntArray:
-        return cores(self.votes, self.grid, self.survey.grid)
+        return cores(self.votes, self.survey_labels)
 
     @cached_property
     def _surroundings(self) -> IntArray:
         """The label in or beside each voxel of the survey level."""
         from scipy import ndimage
 
-        labels = Transform.affine(self.survey.grid, np.eye(4)).onto(self.grid).labels(self.votes.winners)
+        labels = self.survey_labels
         return np.where(labels > 0, labels, ndimage.grey_dilation(labels, 3))
 
     @property

@@ -10,7 +10,6 @@ import numpy as np
 
 from sesamoid.geometry import FloatArray, Grid, IntArray
 from sesamoid.geometry.filters import resize
-from sesamoid.geometry.transform import Transform
 from sesamoid.geometry.votes import Votes
 from sesamoid.registration.level import Level
 
@@ -21,13 +20,12 @@ _CORE_SHARE = 0.8  # of a coarse voxel, in which the training scans agree on one
 _LEAST_CORE_VOXELS = 25  # in a smaller structure, a rough pose alone would explain a difference
 
 
-def cores(votes: Votes, grid: Grid, coarse: Grid) -> IntArray:
-    """Return the label of each voxel of a `coarse` grid that lies well within one structure, and 0 for the rest."""
+def cores(votes: Votes, coarse: IntArray) -> IntArray:
+    """Return the votes' labels on a `coarse` grid, with 0 at each voxel that does not lie well within one structure."""
     sure = votes.shares[0].copy()
-    for axis in np.flatnonzero(np.less(coarse.shape, grid.shape)):
+    for axis in np.flatnonzero(np.less(coarse.shape, sure.shape)):
         sure[np.diff(votes.winners, axis=axis, append=np.uint16(0)) != 0] = 0
-    labels = Transform.affine(coarse, np.eye(4)).onto(grid).labels(votes.winners)
-    return np.asarray(labels * (resize(sure[None], coarse.shape)[0] > _CORE_SHARE))
+    return np.asarray(coarse * (resize(sure[None], coarse.shape)[0] > _CORE_SHARE))
 
 
 def unusual_shifts(gaps: FloatArray, owners: IntArray) -> dict[int, FloatArray]:

@@ -22,6 +22,7 @@ from sesamoid.model.assess.signs import misfit
 from sesamoid.model.plan import Plan
 from sesamoid.model.proposals import Guide, Proposal
 from sesamoid.model.stages import Instance, Located, Match, Method, Refined
+from sesamoid.network.weights import start_importing
 from sesamoid.refine.fusion import fused_labels
 from sesamoid.refine.islands import without_islands
 from sesamoid.refine.refiner import Refiner
@@ -77,6 +78,8 @@ class Pipeline:
 
         If locating leaves doubt, the later stages run all the same, for the assessment.
         """
+        if last == "full" or self.plan.proposals:
+            start_importing()
         progress("locating", 0, 2)
         everywhere = self.locate(scan)
         progress("matching and refining", 1, 2)

@@ -99,8 +99,7 @@ class Guide:
             weight = np.full_like(mean, _CLASS_WEIGHT)
             levels.append(Level(level.grid, np.concatenate([level.mean, mean]), np.concatenate([level.weight, weight])))
         example = as_example(atlas).relabelled(class_of)
-        survey = Transform.affine(atlas.survey.grid, np.eye(4)).onto(atlas.grid).labels(example.labels)
-        return cls(atlas, class_of, codes, levels, Sketch.of(example, codes), survey)
+        return cls(atlas, class_of, codes, levels, Sketch.of(example, codes), class_of[atlas.survey_labels])
 
     @cached_property
     def stencil(self) -> Stencil:

@@ -1,8 +1,10 @@
 """A network as plain values: its shape and its weights."""
 
+import importlib
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +14,12 @@ if TYPE_CHECKING:
     from sesamoid.network.unet import UNet
 
 Array = NDArray[np.float32]
+
+
+@cache
+def start_importing() -> None:
+    """Import PyTorch on a thread of its own, which takes seconds, while the caller does work that needs no network."""
+    threading.Thread(target=importlib.import_module, args=["sesamoid.network.unet"]).start()
 
 
 class Batch(NamedTuple):
