@@ -4,6 +4,8 @@ PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PEERS := .venv-peers/bin
+# ANTsPy has no build for a later release.
+PEER_PYTHON ?= PYENV_VERSION=3.13 python3.13
 LOWEST := .venv-lowest/bin
 
 .PHONY: bench demo lint test test-lowest test-model test-rest
@@ -46,8 +48,8 @@ test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/pytest $(ARGS)
 
 $(PEERS)/.installed: benchmarks/peers.txt
-	$(PYTHON) -m venv .venv-peers
-	$(PEERS)/python -m pip install --quiet --requirement $<
+	$(PEER_PYTHON) -m venv --clear .venv-peers
+	$(PEERS)/python -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
 # make bench ARGS="--data COHORT"
