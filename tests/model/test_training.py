@@ -132,6 +132,19 @@ def test_the_pool_of_unlabelled_scans_does_not_grow_with_their_number(model, cal
     assert (len(pool.samples), len(pool.used)) == (2, 4)
 
 
+@pytest.mark.parametrize("guided", [False, True])
+def test_a_guided_teacher_is_not_shown_the_second_limb_of_an_unlabelled_scan(model, calf, guided, monkeypatch):
+    plan = model.pipeline.plan
+    pipeline = replace(
+        model.pipeline, plan=replace(plan, network=replace(plan.network, guided=guided, alone_share=0.5))
+    )
+    locate = type(pipeline).locate
+    monkeypatch.setattr(type(pipeline), "locate", lambda *given, **options: 2 * locate(*given, **options))
+    pool = Pool(lambda _: calf.image, 1)
+    pool.refresh(pipeline, no_progress)
+    assert (pool.samples[0].whole is None) == guided
+
+
 def test_training_names_the_cases_that_disagree_with_the_rest(calves):
     cases = [(calf.image, calf.labels) for calf in calves]
     cases[1] = calves[1].image, LabelMap(np.array([0, 4, 2, 3, 1, 5, 6])[calves[1].labels.data], calves[1].labels.grid)

@@ -126,8 +126,7 @@ class Atlas:
         """The label in or beside each voxel of the survey level."""
         from scipy import ndimage
 
-        labels = self.survey_labels
-        return np.where(labels > 0, labels, ndimage.grey_dilation(labels, 3))
+        return np.where(self.survey_labels > 0, self.survey_labels, ndimage.grey_dilation(self.survey_labels, 3))
 
     @property
     def outline_mm(self) -> Points:

@@ -88,7 +88,8 @@ class Pool:
             scan = pipeline.refiner.smoothed(WorkingImage.of(self.read(number)))
         except InputError as error:
             return str(error)
-        instance = pipeline.finish(scan, pipeline.locate(scan, widen=not pipeline.refiner.any_rotation)[0])
+        first, *others = pipeline.locate(scan, widen=not pipeline.refiner.any_rotation)
+        instance, plan = pipeline.finish(scan, first), pipeline.plan.network
         refined, assessment = instance.refined, instance.assessment
         if refined is None or assessment.mean < FAILED_DICE:
             return "the anatomy was not found in it."
@@ -97,7 +98,8 @@ class Pool:
             if assessment.mean < _UNSURE:
                 return "its contrast is unlike that of the labelled scans, and the anatomy's place is in doubt."
             truth = Example(region.scan, votes.winners, votes.shares[0] > _SURE, region.scan, subject=-1)
-        whole = scan if pipeline.plan.network and pipeline.plan.network.stands_alone else None
+        # Beyond the region, its prior and its result would call a second limb background.
+        whole = scan if plan and plan.stands_alone and not (others and (plan.guided or truth)) else None
         sample = Sample(region, refined.prior.packed(), centres_in(votes.winners, region.scan.grid), whole, truth)
         return Visit(assessment.mean, sample)
 
